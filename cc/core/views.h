@@ -60,10 +60,12 @@ struct IndexArray {
   }
 };
 
-// One float32 or float64 factor per entry, in the ComputeType of the data it multiplies.
+// Float32 or float64 factors, in the ComputeType of the data they multiply. An entry has one for
+// each head, and the heads share a row's columns equally, in order. Bags have one head.
 struct Weights {
   const void* data = nullptr;
   int element_size = 0;  // 0 when there are none.
+  int64_t heads = 1;
 
   bool present() const { return element_size != 0; }
 

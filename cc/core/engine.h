@@ -1,0 +1,143 @@
+// The jobs that a device runs for the ops.
+#pragma once
+
+#include <cstdint>
+
+#include "cc/core/combiner.h"
+#include "cc/core/function_ref.h"
+#include "cc/core/plan.h"
+#include "cc/core/sparse_shapes.h"
+#include "cc/core/update_rule.h"
+
+namespace segops {
+
+// Tuples along the last axis of `indices` pick slices of an array.
+struct GatherSpec {
+  Shape params_shape;
+  IndexArray indices;
+  int64_t batch_dims;
+  bool ignore_bad_indices;
+};
+
+struct SplitValues {
+  // Copies `count` consecutive elements from `source`, each to its own target.
+  using Mover = void (*)(const char* source, char* const* targets, int64_t count);
+
+  const char* data;
+  int64_t element_size;  // 1, 2, 4, 8 or 16, unless there is a mover.
+  Mover move = nullptr;  // For elements that own memory, on the CPU.
+};
+
+// A sparse optimizer step. The variable, its slots and `grads` have one float type and width.
+struct RowUpdate {
+  UpdateRule rule;
+  const void* step_size;  // One element of the compute type.
+  UpdateConstants<double> constants;
+  IndexArray rows;    // In any order, and may repeat.
+  ConstMatrix grads;  // A row for each of `rows`.
+  Matrix variable;
+  Matrix slots[kMaxSlots];
+};
+
+// Given the size of a result that depends on the data, these point at room for it. `rows` has the
+// integer type of the entries' rows. `values` is null where the job has none.
+using RowsAllocator = FunctionRef<Status(int64_t count, void** rows, Matrix* values)>;
+using SparseAllocator = FunctionRef<Status(int64_t count, int64_t** indices, Matrix* values)>;
+using PartAllocator =
+    FunctionRef<Status(int64_t part, int64_t count, int64_t** indices, char** values)>;
+
+// The most directions that ExclusiveProduct takes.
+constexpr int64_t kMaxDirections = 3;
+
+// Serves one execution of an op. Arrays lie in the device's memory; shapes, spans and options in
+// the host's. Shapes must have passed the rules in shapes.h. Every job writes all of its output,
+// or names the first bad id or index with the messages of checks.h.
+class Engine {
+ public:
+  // As their namesakes in checks.h.
+  virtual Status CountSortedSegments(const IndexArray& segment_ids, int64_t* num_segments) = 0;
+  virtual Status CheckEqual(const IndexArray& array, const IndexArray& expected) = 0;
+
+  // Without entries.rows, `table` has a row per entry.
+  virtual Status SegmentReduce(const SegmentEntries& entries, const Reduction& reduction,
+                               const Table& table, Matrix out) = 0;
+
+  // Normalises each column within each segment, for float32 and float64. A dropped entry gives 0,
+  // and so does a segment whose logits are all minus infinity.
+  virtual Status SegmentSoftmax(const IndexArray& segment_ids, int64_t num_segments,
+                                const ConstMatrix& logits, Matrix out) = 0;
+
+  virtual Status EmbeddingBag(const Bags& bags, const Reduction& reduction, const Table& table,
+                              Matrix out) = 0;
+
+  // The bag that each id belongs to, or -1 where the filter drops it.
+  virtual Status BagOfEachId(const Bags& bags, int64_t* bag_numbers) = 0;
+
+  // The next four differentiate out[segment_ids[i]] += weights[i] * data[rows[i]]. Their entries
+  // have rows and may come in any order.
+
+  // out[rows[i]] += weights[i] * grad[segment_ids[i]].
+  virtual Status TransposedSum(const SegmentEntries& entries, const ConstMatrix& grad,
+                               Matrix out) = 0;
+
+  // As TransposedSum, for the rows that occur, in rising order.
+  virtual Status SparseTransposedSum(const SegmentEntries& entries, const ConstMatrix& grad,
+                                     int64_t num_rows, RowsAllocator allocate) = 0;
+
+  // The rows that occur, and where each entry's row stands among them, or -1 if it is dropped.
+  virtual Status UniqueRows(const SegmentEntries& entries, int64_t num_rows, RowsAllocator allocate,
+                            int64_t* positions) = 0;
+
+  // dots[i, h] is the dot product of data[rows[i]] and grad[segment_ids[i]] over the columns of
+  // head h, in the compute type, or 0 for a dropped entry.
+  virtual Status EntryDots(const SegmentEntries& entries, int64_t heads, const Table& data,
+                           const ConstMatrix& grad, void* dots) = 0;
+
+  // Shares grad[s] equally, column by column, among the entries of segment s that equal extrema[s].
+  // A NaN equals a NaN. For float32 and float64, without weights.
+  virtual Status ExtremaGradient(const SegmentEntries& entries, const ConstMatrix& data,
+                                 const ConstMatrix& extrema, const ConstMatrix& grad,
+                                 Matrix out) = 0;
+
+  // out[i] is the product of the other rows in i's segment, differentiated once along each of
+  // `directions`, which have the shape of `data`. Nothing is divided, so zeros are safe. For
+  // float32, float64 and complex types.
+  virtual Status ExclusiveProduct(const IndexArray& segment_ids, int64_t num_segments,
+                                  const ConstMatrix& data, Span<const ConstMatrix> directions,
+                                  Matrix out) = 0;
+
+  // Copies the slices picked, with zeros for those ignored. With no bytes, only checks.
+  virtual Status GatherSlices(const GatherSpec& spec, const char* params, int64_t slice_bytes,
+                              char* out) = 0;
+
+  // The row-major number of each slice picked, or -1 for one ignored.
+  virtual Status SliceNumbers(const GatherSpec& spec, int64_t* numbers) = 0;
+
+  // The next three reduce axes of a sparse tensor. Entries may be unordered or repeated, and
+  // implicit zeros take no part. `values` and `out` have one column.
+
+  // Gives 0 where no entry falls.
+  virtual Status SparseReduceToDense(const SparseIndices& input, const AxisReduction& axes,
+                                     Combiner combiner, const ConstMatrix& values, Matrix out) = 0;
+
+  // The output is in row-major order. Memory follows the number of entries, whatever the shape.
+  virtual Status SparseReduceToSparse(const SparseIndices& input, const AxisReduction& axes,
+                                      Combiner combiner, const ConstMatrix& values,
+                                      SparseAllocator allocate) = 0;
+
+  // The position of each entry's result among the values of the dense or the sparse output.
+  virtual Status SparseReduceTargets(const SparseIndices& input, const AxisReduction& axes,
+                                     bool sparse_output, int64_t* targets) = 0;
+
+  // Part p takes the entries in [bounds[p], bounds[p + 1]) along `axis`, in their order.
+  virtual Status SplitEntries(const SparseIndices& input, int64_t axis, Span<const int64_t> bounds,
+                              const SplitValues& values, PartAllocator allocate) = 0;
+
+  // Sums the gradients of each row, then updates it once. A bad row leaves everything unchanged.
+  virtual Status UpdateRows(const RowUpdate& update) = 0;
+
+ protected:
+  ~Engine() = default;
+};
+
+}  // namespace segops
