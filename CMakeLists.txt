@@ -35,14 +35,23 @@ endif()
 # Lets loops that select between floats vectorise. No result changes.
 target_compile_options(engine PRIVATE -fno-math-errno -fno-trapping-math)
 
-file(GLOB op_sources CONFIGURE_DEPENDS cc/ops/*.cc)
-add_library(ops MODULE ${op_sources})
+add_library(ops MODULE)
+# Parsing TensorFlow's headers takes longer than compiling a file, so a folder is compiled as one.
+foreach(folder ops xla stock)
+  file(GLOB sources CONFIGURE_DEPENDS cc/${folder}/*.cc)
+  target_sources(ops PRIVATE ${sources})
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
+endforeach()
+set_target_properties(ops PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 set_target_properties(ops PROPERTIES PREFIX "" OUTPUT_NAME _ops_library)
-target_include_directories(ops SYSTEM PRIVATE ${TENSORFLOW_DIR}/include)
+target_include_directories(ops SYSTEM PRIVATE
+  ${TENSORFLOW_DIR}/include
+  ${TENSORFLOW_DIR}/include/external/highwayhash
+  ${TENSORFLOW_DIR}/include/external/farmhash_archive/src)
 target_compile_definitions(ops PRIVATE _GLIBCXX_USE_CXX11_ABI=1 EIGEN_MAX_ALIGN_BYTES=64)
 target_compile_options(ops PRIVATE -O2)
 target_link_directories(ops PRIVATE ${TENSORFLOW_DIR})
-target_link_libraries(ops PRIVATE engine -l:libtensorflow_framework.so.2)
+target_link_libraries(ops PRIVATE engine -l:libtensorflow_framework.so.2 -l:libtensorflow_cc.so.2)
 target_link_options(ops PRIVATE LINKER:-z,defs)
 # TensorFlow is loaded first, so no path to it is recorded.
 set_target_properties(ops PROPERTIES SKIP_BUILD_RPATH ON)

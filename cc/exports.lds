@@ -1,5 +1,5 @@
-/* Ops register themselves on load, and Python needs only its entry point. */
+/* Ops register themselves on load, and Python needs only these entry points. */
 {
-  global: PyInit_*;
+  global: PyInit_*; segops_take_over;
   local: *;
 };

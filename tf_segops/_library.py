@@ -7,6 +7,8 @@ import tensorflow as tf
 
 from tf_segops import _engine
 
+PATH = Path(__file__).with_name("_ops_library.so")
+
 
 def build_info() -> dict[str, Any]:
     """Describes this build and the processor it runs on.
@@ -31,7 +33,7 @@ def _load() -> Any:
             "a tf_segops checkout that supports your version: "
             "pip install --force-reinstall --no-deps --no-cache-dir ."
         )
-    return tf.load_op_library(str(Path(__file__).with_name("_ops_library.so")))
+    return tf.load_op_library(str(PATH))
 
 
 generated = _load()

@@ -122,6 +122,11 @@ def declare_read_only(op_type: str) -> None:
     auto_control_deps_utils.register_read_only_resource_op(op_type)
 
 
+def forget_kernels() -> None:
+    """Makes ops and functions that have already run choose their kernels again."""
+    context.context().clear_kernel_cache()
+
+
 def unwrap_keras(variable: Any) -> tuple[Any, tf.DType | None]:
     """A Keras variable's storage, and the dtype that mixed precision would cast all of it to."""
     scope = global_state.get_global_attribute("autocast_scope")

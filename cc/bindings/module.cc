@@ -7,8 +7,7 @@
 
 #include "cc/bindings/dlpack_array.h"
 #include "cc/bindings/standalone_context.h"
-#include "cc/cpu/embedding_bag.h"
-#include "cc/cpu/segment_reduce.h"
+#include "cc/cpu/engine.h"
 
 namespace segops {
 namespace {
@@ -42,7 +41,7 @@ template <class Work>
 void Run(const IsaChoice& isa, int threads, const Work& work) {
   StandaloneContext context(ChooseIsa(isa), threads);
   const py::gil_scoped_release unlocked;
-  Raise(work(context));
+  Raise(work(CpuEngine(context)));
 }
 
 void ReduceEntries(const py::object& data_object, const py::object& ids_object,
@@ -61,9 +60,8 @@ void ReduceEntries(const py::object& data_object, const py::object& ids_object,
   const Table table = data.AsTable(row);
   const Matrix result = OutputFor(out, PartialShape::OfRank(1), row, table);
   const Reduction reduction = ReductionOf(combiner);
-  Run(isa, threads, [&](CpuContext& context) {
-    return SegmentReduce(context, entries, reduction, table, result);
-  });
+  Run(isa, threads,
+      [&](CpuEngine engine) { return engine.SegmentReduce(entries, reduction, table, result); });
 }
 
 void LookUpBags(const py::object& params_object, const py::object& ids_object,
@@ -90,7 +88,7 @@ void LookUpBags(const py::object& params_object, const py::object& ids_object,
   Reduction reduction = ReductionOf(combiner);
   reduction.max_norm = max_norm;
   Run(isa, threads,
-      [&](CpuContext& context) { return EmbeddingBag(context, bags, reduction, table, result); });
+      [&](CpuEngine engine) { return engine.EmbeddingBag(bags, reduction, table, result); });
 }
 
 py::dict BuildInfo() {

@@ -133,6 +133,8 @@ class Engine {
   virtual Status SplitEntries(const SparseIndices& input, int64_t axis, Span<const int64_t> bounds,
                               const SplitValues& values, PartAllocator allocate) = 0;
 
+  virtual Status Copy(const void* source, int64_t bytes, void* target) = 0;
+
   // Sums the gradients of each row, then updates it once. A bad row leaves everything unchanged.
   virtual Status UpdateRows(const RowUpdate& update) = 0;
 

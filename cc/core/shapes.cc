@@ -99,13 +99,14 @@ Status RequireNotNegative(const char* name, Shape sizes) {
   return {};
 }
 
-Status SegmentRowShape(const SegmentShapes& shapes, PartialShape* row) {
-  PartialShape ids = shapes.segment_ids;
+namespace {
+
+Status UnweightedRowShape(const SegmentShapes& shapes, PartialShape& ids, PartialShape* row) {
   if (shapes.sorted) {
     SEGOPS_TRY(RequireRank("segment_ids", ids, 1));
     if (!ids.ranked) ids = PartialShape::OfRank(1);
   }
-  if (shapes.weights) SEGOPS_TRY(MergeShape("segment_ids", &ids, "weights", *shapes.weights));
+
   if (shapes.indices) {
     SEGOPS_TRY(MergeShape("segment_ids", &ids, "indices", *shapes.indices));
     return RowShape(shapes.data_name, shapes.data, row);
@@ -120,6 +121,19 @@ Status SegmentRowShape(const SegmentShapes& shapes, PartialShape* row) {
   }
   *row = data.From(ids.rank());
   return {};
+}
+
+}  // namespace
+
+Status SegmentRowShape(const SegmentShapes& shapes, PartialShape* row) {
+  PartialShape ids = shapes.segment_ids;
+  SEGOPS_TRY(UnweightedRowShape(shapes, ids, row));
+  if (!shapes.weights || !ids.ranked) return {};
+  if (shapes.weights->rank() != ids.rank() + 1 || row->rank() == 0) {
+    return MergeShape("segment_ids", &ids, "weights", *shapes.weights);
+  }
+  PartialShape per_head = ids.Then({{row->dim(0)}});
+  return MergeShape("segment_ids and a row's first axis", &per_head, "weights", *shapes.weights);
 }
 
 Status CheckSparseShapes(const PartialShape& indices, const PartialShape& values,

@@ -52,7 +52,7 @@ struct SegmentShapes {
   std::vector<PartialShape> data;  // One per shard.
   PartialShape segment_ids;
   OptionalShape indices = {};
-  OptionalShape weights = {};
+  OptionalShape weights = {};  // One per entry, or per entry and head: a row's first axis.
   bool sorted = false;
   const char* data_name = "data";
 };

@@ -10,7 +10,13 @@ namespace segops {
 class [[nodiscard]] Status {
  public:
   // Numbered as in Abseil, so that adapters convert by a cast.
-  enum class Code { kOk = 0, kInvalidArgument = 3, kOutOfMemory = 8, kFailedPrecondition = 9 };
+  enum class Code {
+    kOk = 0,
+    kInvalidArgument = 3,
+    kOutOfMemory = 8,
+    kFailedPrecondition = 9,
+    kUnimplemented = 12,
+  };
 
   Status() = default;
   Status(Code code, std::string message)

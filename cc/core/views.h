@@ -69,8 +69,9 @@ struct Weights {
 
   bool present() const { return element_size != 0; }
 
+  int64_t entry_bytes() const { return heads * element_size; }
   Weights from(int64_t start) const {
-    return {static_cast<const char*>(data) + start * element_size, element_size};
+    return {static_cast<const char*>(data) + start * entry_bytes(), element_size, heads};
   }
 
   template <class Visitor>

@@ -7,9 +7,9 @@
 #include <memory>
 
 #include "cc/core/arithmetic.h"
+#include "cc/core/function_ref.h"
 #include "cc/core/status.h"
 #include "cc/core/views.h"
-#include "cc/core/function_ref.h"
 #include "cc/cpu/isa.h"
 
 namespace segops {

@@ -1,8 +1,7 @@
-#include "cc/cpu/embedding_bag.h"
-
 #include <limits>
 
 #include "cc/core/checks.h"
+#include "cc/cpu/engine.h"
 #include "cc/cpu/grouping.h"
 #include "cc/cpu/reduce.h"
 
@@ -131,19 +130,23 @@ Status NumberBags(CpuContext& context, const Bags& bags, int64_t* bag_numbers) {
 
 }  // namespace
 
-Status EmbeddingBag(CpuContext& context, const Bags& bags, const Reduction& reduction,
-                    const Table& table, Matrix out) {
-  SEGOPS_TRY(CheckReduction(reduction, table.dtype, bags.weights.element_size));
-  const auto check = [&] { return CheckBags(bags, table.rows); };
-  return out.empty() ? check() : Explain(LookUp(context, bags, reduction, table, out), check);
+Status CpuEngine::CheckEqual(const IndexArray& array, const IndexArray& expected) {
+  return segops::CheckEqual(array, expected);
 }
 
-Status BagOfEachId(CpuContext& context, const Bags& bags, int64_t* bag_numbers) {
+Status CpuEngine::EmbeddingBag(const Bags& bags, const Reduction& reduction, const Table& table,
+                               Matrix out) {
+  SEGOPS_TRY(CheckReduction(reduction, table.dtype, bags.weights.element_size));
+  const auto check = [&] { return CheckBags(bags, table.rows); };
+  return out.empty() ? check() : Explain(LookUp(context_, bags, reduction, table, out), check);
+}
+
+Status CpuEngine::BagOfEachId(const Bags& bags, int64_t* bag_numbers) {
   if (bags.ids.size == 0) return {};
-  SEGOPS_TRY(Explain(NumberBags(context, bags, bag_numbers),
+  SEGOPS_TRY(Explain(NumberBags(context_, bags, bag_numbers),
                      [&] { return CheckBags(bags, std::numeric_limits<int64_t>::max()); }));
   if (bags.filter.keeps_all()) return {};
-  return ForEachRange(context, bags.ids.size, kFilterCost, [&](int64_t begin, int64_t end) {
+  return ForEachRange(context_, bags.ids.size, kFilterCost, [&](int64_t begin, int64_t end) {
     const EntryFilter filter = bags.filter;
     for (int64_t i = begin; i < end; ++i) {
       bag_numbers[i] |= int64_t{filter.Keeps(bags.ids[i], bags.weights, i)} - 1;

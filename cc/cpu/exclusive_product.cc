@@ -3,8 +3,8 @@
 #include <cstring>
 
 #include "cc/core/checks.h"
+#include "cc/cpu/engine.h"
 #include "cc/cpu/grouping.h"
-#include "cc/cpu/nonlinear_gradients.h"
 
 namespace segops {
 namespace {
@@ -72,8 +72,9 @@ auto ForDirections(int64_t count) {
 
 }  // namespace
 
-Status ExclusiveProduct(CpuContext& context, const IndexArray& segment_ids, int64_t num_segments,
-                        const ConstMatrix& data, Span<const ConstMatrix> directions, Matrix out) {
+Status CpuEngine::ExclusiveProduct(const IndexArray& segment_ids, int64_t num_segments,
+                                   const ConstMatrix& data, Span<const ConstMatrix> directions,
+                                   Matrix out) {
   const int64_t count = directions.size();
   if (count > kMaxDirections) {
     return InvalidArgument("products have derivatives up to order ", kMaxDirections + 1, ", not ",
@@ -83,8 +84,8 @@ Status ExclusiveProduct(CpuContext& context, const IndexArray& segment_ids, int6
   if (out.empty()) return check();
   OwnedPlan plan;
   Buffer<int64_t> segments;
-  const ArrayKeys keys(context.isa(), segment_ids, num_segments);
-  SEGOPS_TRY(Explain(GroupDistinct(context, keys, &plan, &segments), check));
+  const ArrayKeys keys(context_.isa(), segment_ids, num_segments);
+  SEGOPS_TRY(Explain(GroupDistinct(context_, keys, &plan, &segments), check));
   if (plan.num_entries() < data.rows) std::memset(out.data, 0, out.rows * out.row_bytes());
 
   using Complex = std::complex<double>;
@@ -93,7 +94,7 @@ Status ExclusiveProduct(CpuContext& context, const IndexArray& segment_ids, int6
                         : data.dtype == DType::kComplex64
                             ? ForDirections<std::complex<float>, Complex>(count)
                             : ForDirections<Complex, Complex>(count);
-  return multiply(context, plan, data, directions, out);
+  return multiply(context_, plan, data, directions, out);
 }
 
 }  // namespace segops

@@ -1,6 +1,6 @@
 #include "cc/core/checks.h"
+#include "cc/cpu/engine.h"
 #include "cc/cpu/grouping.h"
-#include "cc/cpu/nonlinear_gradients.h"
 #include "hwy/cache_control.h"
 
 namespace segops {
@@ -95,12 +95,12 @@ Status Route(CpuContext& context, const SegmentEntries& entries, const ConstMatr
 
 }  // namespace
 
-Status ExtremaGradient(CpuContext& context, const SegmentEntries& entries, const ConstMatrix& data,
-                       const ConstMatrix& extrema, const ConstMatrix& grad, Matrix out) {
+Status CpuEngine::ExtremaGradient(const SegmentEntries& entries, const ConstMatrix& data,
+                                  const ConstMatrix& extrema, const ConstMatrix& grad, Matrix out) {
   const auto check = [&] { return CheckEntries(entries, grad.rows, data.rows); };
   if (out.empty()) return check();
   const auto route = data.dtype == DType::kFloat64 ? &Route<double> : &Route<float>;
-  return Explain(route(context, entries, data, extrema, grad, out), check);
+  return Explain(route(context_, entries, data, extrema, grad, out), check);
 }
 
 }  // namespace segops

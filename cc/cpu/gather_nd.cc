@@ -4,6 +4,7 @@
 
 #include "cc/core/checks.h"
 #include "cc/core/shapes.h"
+#include "cc/cpu/engine.h"
 #include "cc/cpu/keys.h"
 #include "hwy/cache_control.h"
 
@@ -86,15 +87,21 @@ Status ForEachSlice(CpuContext& context, const GatherSpec& spec, int64_t slice_c
                  [&] { return CheckCoordinates(spec.indices, indexed); });
 }
 
-Status GatherSlices(CpuContext& context, const GatherSpec& spec, const char* params,
-                    int64_t slice_bytes, char* out) {
+Status CpuEngine::SliceNumbers(const GatherSpec& spec, int64_t* numbers) {
+  return ForEachSlice(context_, spec, 0, [&](int64_t first, const int64_t* slices, int64_t count) {
+    std::copy_n(slices, count, numbers + first);
+  });
+}
+
+Status CpuEngine::GatherSlices(const GatherSpec& spec, const char* params, int64_t slice_bytes,
+                               char* out) {
   if (slice_bytes == 0) {
     if (spec.ignore_bad_indices) return {};
     return CheckCoordinates(
         spec.indices, spec.params_shape.from(spec.batch_dims).first(spec.indices.shape.back()));
   }
   const auto copy = CopierFor(slice_bytes);
-  return ForEachSlice(context, spec, slice_bytes,
+  return ForEachSlice(context_, spec, slice_bytes,
                       [&](int64_t first, const int64_t* slices, int64_t count) {
                         copy(params, slices, count, slice_bytes, out + first * slice_bytes);
                       });

@@ -6,6 +6,7 @@
 
 #include "cc/core/checks.h"
 #include "cc/cpu/buffer.h"
+#include "cc/cpu/heads.h"
 #include "cc/cpu/rows.h"
 #include "cc/cpu/wide.h"
 
@@ -322,6 +323,7 @@ void SplitComplexSum(Combiner combiner, Table* table, Matrix* out) {
 
 Status ReduceSegments(CpuContext& context, const SegmentPlan& plan, const Reduction& reduction,
                       Table table, Matrix out) {
+  if (plan.weights.heads > 1) return ReduceHeads(context, plan, reduction, table, out);
   SplitComplexSum(reduction.combiner, &table, &out);
   const Job job(context, plan, reduction, table, out);
   const int64_t entry_cost = table.row_bytes() + (job.scalars ? 4 : kEntryOverhead);

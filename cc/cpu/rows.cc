@@ -34,7 +34,14 @@ bool LocateRows(const IndexKernels& kernels, const Table& table, const IndexArra
 void GatherWeights(Weights weights, const int64_t* positions, int64_t count, void* out) {
   weights.Visit([&](auto* values) {
     auto* gathered = static_cast<std::decay_t<decltype(*values)>*>(out);
-    for (int64_t i = 0; i < count; ++i) gathered[i] = values[positions[i]];
+    if (weights.heads == 1) {
+      for (int64_t i = 0; i < count; ++i) gathered[i] = values[positions[i]];
+      return;
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      std::copy_n(values + positions[i] * weights.heads, weights.heads,
+                  gathered + i * weights.heads);
+    }
   });
 }
 

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "cc/core/checks.h"
+#include "cc/cpu/engine.h"
 #include "cc/cpu/grouping.h"
 #include "cc/cpu/reduce.h"
 #include "cc/cpu/scatter.h"
@@ -17,7 +18,10 @@ enum class Strategy { kSort, kScatterByEntries, kScatterBySegments };
 Strategy ChooseStrategy(const ScatterJob& job) {
   constexpr int64_t kCachedAccumulators = 64 << 10;
   const Matrix& out = job.out;
-  if (job.weights.present() && job.reduction.combiner != Combiner::kSum) return Strategy::kSort;
+  if (job.weights.present() &&
+      (job.reduction.combiner != Combiner::kSum || job.weights.heads > 1)) {
+    return Strategy::kSort;
+  }
   const bool small_output = out.cols <= 4
                                 ? out.rows <= kCachedAccumulators
                                 : out.rows * out.cols <= kCachedAccumulators && out.cols <= 64;
@@ -82,21 +86,25 @@ Status ReduceByKey(CpuContext& context, const Keys& keys, const IndexArray& rows
                                                  : ScatterBySegments(context, job);
 }
 
-Status SegmentReduce(CpuContext& context, const SegmentEntries& entries, const Reduction& reduction,
-                     const Table& table, Matrix out) {
+Status CpuEngine::CountSortedSegments(const IndexArray& segment_ids, int64_t* num_segments) {
+  return segops::CountSortedSegments(segment_ids, num_segments);
+}
+
+Status CpuEngine::SegmentReduce(const SegmentEntries& entries, const Reduction& reduction,
+                                const Table& table, Matrix out) {
   SEGOPS_TRY(CheckReduction(reduction, table.dtype, entries.weights.element_size));
   const auto check = [&] { return CheckEntries(entries, out.rows, table.rows); };
   if (out.empty()) return check();
-  const ArrayKeys keys(context.isa(), entries.segment_ids, out.rows);
+  const ArrayKeys keys(context_.isa(), entries.segment_ids, out.rows);
   const bool mostly_gaps = IsMostlyGaps(keys.size(), out);
   if (entries.sorted && mostly_gaps) SEGOPS_TRY(check());
   if (!entries.sorted || mostly_gaps) {
-    return Explain(ReduceByKey(context, keys, entries.rows, entries.weights, reduction, table, out),
-                   check);
+    return Explain(
+        ReduceByKey(context_, keys, entries.rows, entries.weights, reduction, table, out), check);
   }
   OwnedPlan plan(entries.rows, entries.weights);
   bool sorted = false;
-  SEGOPS_TRY(Explain(ReduceSorted(context, keys, &plan, reduction, table, out, &sorted), check));
+  SEGOPS_TRY(Explain(ReduceSorted(context_, keys, &plan, reduction, table, out, &sorted), check));
   return sorted ? Status() : Explain(BadValue(), check);
 }
 

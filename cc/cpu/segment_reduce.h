@@ -8,12 +8,8 @@
 
 namespace segops {
 
-// Writes every row of `out`, or names the first bad id or row. Without entries.rows, `table` must
-// have a row per entry.
-Status SegmentReduce(CpuContext& context, const SegmentEntries& entries, const Reduction& reduction,
-                     const Table& table, Matrix out);
-
-// The same for keys in any order. `out` must not be empty, and bad input gives BadValue().
+// As Engine::SegmentReduce, for keys in any order. `out` must not be empty, and bad input gives
+// BadValue().
 Status ReduceByKey(CpuContext& context, const Keys& keys, const IndexArray& rows, Weights weights,
                    const Reduction& reduction, Table table, Matrix out);
 

@@ -61,7 +61,7 @@ class Sorter {
     SEGOPS_TRY(plan_.own_rows.Allocate(context_, size));
     plan_.rows = IndexArray::Of(plan_.own_rows);
     if (weights_.present()) {
-      SEGOPS_TRY(plan_.own_weights.Allocate(context_, size, weights_.element_size));
+      SEGOPS_TRY(plan_.own_weights.Allocate(context_, size, weights_.entry_bytes()));
       plan_.weights.data = plan_.own_weights.data();
     }
     if constexpr (sizeof(Item) == sizeof(int64_t)) {
@@ -172,7 +172,7 @@ class Sorter {
     }
     groups->count = count;
     if (weights_.present()) {
-      GatherWeights(weights_, rows, size, &plan_.own_weights[begin * weights_.element_size]);
+      GatherWeights(weights_, rows, size, &plan_.own_weights[begin * weights_.entry_bytes()]);
     }
     if (rows_.present() && carried_row_limit_ == 0) GatherIndices(rows_, rows, size, rows);
   }

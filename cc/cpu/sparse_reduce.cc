@@ -1,6 +1,5 @@
-#include "cc/cpu/sparse_reduce.h"
-
 #include "cc/core/checks.h"
+#include "cc/cpu/engine.h"
 #include "cc/cpu/grouping.h"
 #include "cc/cpu/reduce.h"
 #include "cc/cpu/segment_reduce.h"
@@ -90,44 +89,45 @@ Status Explained(Status status, const SparseIndices& input) {
 
 }  // namespace
 
-Status SparseReduceToDense(CpuContext& context, const SparseIndices& input,
-                           const AxisReduction& axes, Combiner combiner, const ConstMatrix& values,
-                           Matrix out) {
+Status CpuEngine::SparseReduceToDense(const SparseIndices& input, const AxisReduction& axes,
+                                      Combiner combiner, const ConstMatrix& values, Matrix out) {
   SEGOPS_TRY(CheckReduction({combiner}, values.dtype, 0));
   if (out.empty()) return CheckCoordinates(input.indices, input.dense_shape);
   std::optional<TupleKeys> cells;
-  SEGOPS_TRY(CellKeys(context.isa(), input, axes.reduced, &cells));
-  return Explained(ReduceByKey(context, *cells, {}, {}, {combiner}, {values}, out), input);
+  SEGOPS_TRY(CellKeys(context_.isa(), input, axes.reduced, &cells));
+  return Explained(ReduceByKey(context_, *cells, {}, {}, {combiner}, {values}, out), input);
 }
 
-Status SparseReduceToSparse(CpuContext& context, const SparseIndices& input,
-                            const AxisReduction& axes, Combiner combiner, const ConstMatrix& values,
-                            SparseAllocator allocate) {
+Status CpuEngine::SparseReduceToSparse(const SparseIndices& input, const AxisReduction& axes,
+                                       Combiner combiner, const ConstMatrix& values,
+                                       SparseAllocator allocate) {
   SEGOPS_TRY(CheckReduction({combiner}, values.dtype, 0));
   OwnedPlan plan;
   Buffer<int64_t> distinct;
   const auto group = [&](const Keys& keys) {
-    return GroupDistinct(context, keys, &plan, &distinct);
+    return GroupDistinct(context_, keys, &plan, &distinct);
   };
-  SEGOPS_TRY(Explained(WithOrderedKeys(context, input, axes, group), input));
+  SEGOPS_TRY(Explained(WithOrderedKeys(context_, input, axes, group), input));
   int64_t* indices;
   Matrix out;
   SEGOPS_TRY(allocate(plan.num_segments(), &indices, &out));
   if (out.empty()) return {};
-  SEGOPS_TRY(WriteCoordinates(context, input, axes, plan, indices));
-  return ReduceSegments(context, plan, {combiner}, {values}, out);
+  SEGOPS_TRY(WriteCoordinates(context_, input, axes, plan, indices));
+  return ReduceSegments(context_, plan, {combiner}, {values}, out);
 }
 
-Status SparseReduceTargets(CpuContext& context, const SparseIndices& input,
-                           const AxisReduction& axes, bool sparse_output, int64_t* targets) {
+Status CpuEngine::SparseReduceTargets(const SparseIndices& input, const AxisReduction& axes,
+                                      bool sparse_output, int64_t* targets) {
   if (sparse_output) {
     Buffer<int64_t> distinct;
-    const auto rank = [&](const Keys& keys) { return RankKeys(context, keys, targets, &distinct); };
-    return Explained(WithOrderedKeys(context, input, axes, rank), input);
+    const auto rank = [&](const Keys& keys) {
+      return RankKeys(context_, keys, targets, &distinct);
+    };
+    return Explained(WithOrderedKeys(context_, input, axes, rank), input);
   }
   std::optional<TupleKeys> cells;
-  SEGOPS_TRY(CellKeys(context.isa(), input, axes.reduced, &cells));
-  return Explained(WriteKeys(context, *cells, targets), input);
+  SEGOPS_TRY(CellKeys(context_.isa(), input, axes.reduced, &cells));
+  return Explained(WriteKeys(context_, *cells, targets), input);
 }
 
 }  // namespace segops

@@ -1,10 +1,9 @@
-#include "cc/cpu/sparse_split.h"
-
 #include <cstring>
 #include <vector>
 
 #include "cc/core/checks.h"
 #include "cc/cpu/buffer.h"
+#include "cc/cpu/engine.h"
 #include "cc/cpu/keys.h"
 #include "hwy/cache_control.h"
 
@@ -102,40 +101,41 @@ void MoveBytes(const char* source, char* const* targets, int64_t count) {
   }
 }
 
-}  // namespace
-
-ElementMover ByteMover(int64_t element_size) {
-  constexpr ElementMover kMovers[] = {&MoveBytes<1>, &MoveBytes<2>, &MoveBytes<4>, &MoveBytes<8>,
-                                      &MoveBytes<16>};
+SplitValues::Mover ByteMover(int64_t element_size) {
+  constexpr SplitValues::Mover kMovers[] = {&MoveBytes<1>, &MoveBytes<2>, &MoveBytes<4>,
+                                            &MoveBytes<8>, &MoveBytes<16>};
   return kMovers[BitsFor(element_size)];
 }
 
-Status SplitEntries(CpuContext& context, const SparseIndices& input, int64_t axis,
-                    Span<const int64_t> bounds, const SplitValues& values, PartAllocator allocate) {
+}  // namespace
+
+Status CpuEngine::SplitEntries(const SparseIndices& input, int64_t axis, Span<const int64_t> bounds,
+                               const SplitValues& values, PartAllocator allocate) {
   const int64_t size = input.size(), rank = input.rank(), num_parts = bounds.size() - 1;
   const auto* indices = static_cast<const int64_t*>(input.indices.data);
   // A run keeps a count per part, so many parts get few runs.
   const int64_t runs = std::min({TaskCount(size, 2 * (8 * rank + values.element_size)),
-                                 int64_t{4} * context.num_threads(), 1 + size / (8 * num_parts)});
+                                 int64_t{4} * context_.num_threads(), 1 + size / (8 * num_parts)});
   Buffer<int32_t> parts;
   Buffer<int64_t> counts;
   Buffer<Cursor> cursors;
   const int64_t stride = num_parts + 8;  // Keeps runs off each other's cache lines.
-  SEGOPS_TRY(parts.Allocate(context, size));
-  SEGOPS_TRY(counts.Allocate(context, runs, stride));
-  SEGOPS_TRY(cursors.Allocate(context, runs, stride));
+  SEGOPS_TRY(parts.Allocate(context_, size));
+  SEGOPS_TRY(counts.Allocate(context_, runs, stride));
+  SEGOPS_TRY(cursors.Allocate(context_, runs, stride));
 
   std::vector<TupleKeys::Axis> axes;
   for (int64_t a = 0; a < rank; ++a) {
     axes.push_back({static_cast<uint64_t>(input.dense_shape[a]), a == axis});
   }
-  const TupleKeys coordinates(context.isa(), input.indices, size, std::move(axes), bounds.back());
+  const TupleKeys coordinates(context_.isa(), input.indices, size, std::move(axes), bounds.back());
   const PartFinder finder(bounds, size);
+  const SplitValues::Mover move = values.move ? values.move : ByteMover(values.element_size);
   const auto count_run = [&](int64_t run) {
     int64_t* own_counts = &counts[run * stride];
     std::fill_n(own_counts, num_parts, 0);
     const auto count_block = [&](int64_t first, const int64_t* block, int64_t count) {
-      if (!IndexKernelsFor(context.isa()).all_below(block, count, bounds.back())) return false;
+      if (!IndexKernelsFor(context_.isa()).all_below(block, count, bounds.back())) return false;
       int32_t* block_parts = &parts[first];
       finder.Find(block, count, block_parts);
       if (InOnePart(block_parts, count)) {
@@ -150,7 +150,7 @@ Status SplitEntries(CpuContext& context, const SparseIndices& input, int64_t axi
                ? Status()
                : BadValue();
   };
-  SEGOPS_TRY(Explain(context.ParallelFor(runs, count_run),
+  SEGOPS_TRY(Explain(context_.ParallelFor(runs, count_run),
                      [&] { return CheckCoordinates(input.indices, input.dense_shape); }));
 
   for (int64_t part = 0; part < num_parts; ++part) {
@@ -168,14 +168,14 @@ Status SplitEntries(CpuContext& context, const SparseIndices& input, int64_t axi
   const auto copy = rank == 2   ? &CopyCoordinates<2>
                     : rank == 3 ? &CopyCoordinates<3>
                                 : &CopyCoordinates<0>;
-  return context.ParallelFor(runs, [&](int64_t run) {
+  return context_.ParallelFor(runs, [&](int64_t run) {
     const int64_t end = PartBegin(size, runs, run + 1);
     for (int64_t first = PartBegin(size, runs, run); first < end; first += kBatchEntries) {
       const int64_t count = std::min(kBatchEntries, end - first);
       char* targets[kBatchEntries];
       copy(indices + first * rank, count, rank, axis, bounds.data(), &parts[first],
            values.element_size, &cursors[run * stride], targets);
-      values.move(values.data + first * values.element_size, targets, count);
+      move(values.data + first * values.element_size, targets, count);
     }
     return Status();
   });

@@ -1,19 +1,8 @@
 #include "cc/ops/call.h"
 
 #include "cc/core/checks.h"
-#include "cc/cpu/buffer.h"
-#include "tensorflow/core/util/work_sharder.h"
 
 namespace segops {
-namespace {
-
-// tf.data lowers the second limit for the ops that it runs.
-int ThreadsFor(tf::OpKernelContext* context) {
-  return std::min(context->device()->tensorflow_cpu_worker_threads()->num_threads,
-                  tf::GetPerThreadMaxParallelism());
-}
-
-}  // namespace
 
 Status FromTf(const absl::Status& status) {
   if (status.ok()) return {};
@@ -23,11 +12,6 @@ Status FromTf(const absl::Status& status) {
 absl::Status ToTf(const Status& status) {
   if (status.ok()) return absl::OkStatus();
   return {static_cast<absl::StatusCode>(status.code()), status.message()};
-}
-
-Argument::Argument(const tf::OpKernel& kernel, const char* name) : name(name) {
-  int end;
-  if (kernel.InputRange(name, &first, &end).ok()) count = end - first;
 }
 
 PartialShape DimsOf(const tf::Tensor& tensor) {
@@ -56,11 +40,6 @@ Matrix MatrixOf(tf::Tensor* tensor, int64_t rows, int64_t cols) {
   return {EngineType(tensor->dtype()), static_cast<char*>(tensor->data()), rows, cols};
 }
 
-Call::Call(tf::OpKernelContext* context, Isa isa)
-    : CpuContext(isa, ThreadsFor(context)),
-      context_(context),
-      allocator_(context->get_allocator(tf::AllocatorAttributes())) {}
-
 OptionalShape Call::OptionalDims(const Argument& argument) const {
   return argument.count == 0 ? OptionalShape() : Dims(argument);
 }
@@ -73,9 +52,12 @@ IndexArray Call::Indices(const Argument& argument, const char* name) {
           name ? name : argument.name, shapes_.back()};
 }
 
-Weights Call::WeightsOf(const Argument& argument) const {
+Weights Call::WeightsOf(const Argument& argument, const Argument& ids) const {
   if (argument.count == 0) return {};
-  return {Input(argument).data(), tf::DataTypeSize(Input(argument).dtype())};
+  const tf::Tensor& weights = Input(argument);
+  const int rank = Input(ids).dims();
+  return {weights.data(), tf::DataTypeSize(weights.dtype()),
+          weights.dims() > rank ? weights.dim_size(rank) : 1};
 }
 
 Status Call::Size(const Argument& argument, int64_t* size) {
@@ -97,9 +79,7 @@ Status Call::AllocateOutput(int index, const PartialShape& shape, tf::Tensor** t
   tf::TensorShape tensor_shape;
   SEGOPS_TRY(CountElements("the output shape", shape.dims, &count));
   SEGOPS_TRY(FromTf(tf::TensorShape::BuildTensorShape(shape.dims, &tensor_shape)));
-  SEGOPS_TRY(FromTf(context_->allocate_output(index, tensor_shape, tensor)));
-  AdviseHugePages((*tensor)->data(), count * tf::DataTypeSize((*tensor)->dtype()));
-  return {};
+  return NewOutput(index, tensor_shape, tensor);
 }
 
 Status Call::AllocateRows(int index, const PartialShape& leading, const PartialShape& row,
@@ -113,51 +93,18 @@ Status Call::AllocateRows(int index, const PartialShape& leading, const PartialS
   return {};
 }
 
-Status Call::OutputIndices(int index, Span<const int64_t> values) {
+Status Call::AllocateVector(int index, int64_t size, void** data) {
   tf::Tensor* tensor;
-  SEGOPS_TRY(AllocateOutput(index, {{values.size()}}, &tensor));
-  if (tensor->dtype() == tf::DT_INT64) {
-    std::copy(values.begin(), values.end(), static_cast<int64_t*>(tensor->data()));
-  } else {
-    std::copy(values.begin(), values.end(), static_cast<int32_t*>(tensor->data()));
-  }
+  SEGOPS_TRY(AllocateOutput(index, {{size}}, &tensor));
+  *data = tensor->data();
   return {};
 }
 
-void* Call::Allocate(size_t bytes) {
-  return allocator_->AllocateRaw(tf::Allocator::kAllocatorAlignment, bytes);
-}
-
-void Call::Free(void* memory) { allocator_->DeallocateRaw(memory); }
-
-void Call::Schedule(std::function<void()> helper) {
-  context_->device()->tensorflow_cpu_worker_threads()->workers->Schedule(std::move(helper));
-}
-
-CpuKernel::CpuKernel(tf::OpKernelConstruction* construction) : OpKernel(construction) {
-  construction->SetStatus(ToTf(DefaultIsa(&isa_)));
-  // An optional input is a list, whose length is an attribute named has_<input>.
-  for (const auto& [name, value] : construction->def().attr()) {
-    if (absl::StartsWith(name, "has_") && value.i() > 1) {
-      construction->SetStatus(ToTf(InvalidArgument(name.substr(4), " takes at most one tensor")));
-    }
-  }
-}
-
-void CpuKernel::Compute(tf::OpKernelContext* context) {
-  Call call(context, isa_);
-  if (const Status status = Run(call); !status.ok()) context->SetStatus(ToTf(status));
-}
-
-Combiner CpuKernel::CombinerAttr(tf::OpKernelConstruction* construction) {
-  Combiner combiner = Combiner::kSum;
-  construction->SetStatus(
-      ToTf(ParseCombiner(Attr<std::string>(construction, "combiner"), &combiner)));
-  return combiner;
-}
-
-bool CpuKernel::IgnoresBadIndices(tf::OpKernelConstruction* construction) {
-  return Attr<std::string>(construction, "bad_indices_policy") == "IGNORE";
+Status Call::OutputSizes(int index, Shape sizes) {
+  void* data;
+  SEGOPS_TRY(AllocateVector(index, sizes.size(), &data));
+  std::copy(sizes.begin(), sizes.end(), static_cast<int64_t*>(data));
+  return {};
 }
 
 }  // namespace segops

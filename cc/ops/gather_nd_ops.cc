@@ -20,12 +20,12 @@ Status InferSliceNumbers(const Inference& op) {
   return op.SetOutput(0, indices.ranked ? indices.First(indices.rank() - 1) : indices);
 }
 
-class IndexingKernel : public CpuKernel {
+class IndexingKernel : public Kernel {
  public:
-  explicit IndexingKernel(tf::OpKernelConstruction* construction)
-      : CpuKernel(construction),
-        batch_dims_(Attr<int64_t>(construction, "batch_dims")),
-        ignore_bad_indices_(IgnoresBadIndices(construction)) {}
+  explicit IndexingKernel(const Node& node)
+      : Kernel(node),
+        batch_dims_(Attr<int64_t>("batch_dims")),
+        ignore_bad_indices_(IgnoresBadIndices()) {}
 
  protected:
   Status ReadSpec(Call& call, const PartialShape& params, GatherSpec* spec,
@@ -37,7 +37,7 @@ class IndexingKernel : public CpuKernel {
  private:
   const int64_t batch_dims_;
   const bool ignore_bad_indices_;
-  const Argument indices_{*this, "indices"};
+  const Argument indices_ = Find("indices");
 };
 
 // For elements that own memory. An ignored slice keeps its default-constructed elements.
@@ -51,7 +51,7 @@ Status GatherObjects(Call& call, const GatherSpec& spec, const void* params, int
                   static_cast<T*>(out) + (first + i) * slice_size);
     }
   };
-  return ForEachSlice(call, spec, slice_size * 4 * sizeof(T), copy);
+  return ForEachSlice(*call.cpu(), spec, slice_size * 4 * sizeof(T), copy);
 }
 
 class GatherNdKernel : public IndexingKernel {
@@ -69,7 +69,7 @@ class GatherNdKernel : public IndexingKernel {
     tf::Tensor* output;
     SEGOPS_TRY(ReadSpec(call, params_shape, &spec, &shape));
     SEGOPS_TRY(call.AllocateOutput(0, shape, &output));
-    if (output->NumElements() == 0) return GatherSlices(call, spec, nullptr, 0, nullptr);
+    if (output->NumElements() == 0) return call.engine().GatherSlices(spec, nullptr, 0, nullptr);
 
     int64_t slice_size;
     SEGOPS_TRY(CountElements("the slice shape",
@@ -83,12 +83,12 @@ class GatherNdKernel : public IndexingKernel {
                                                               output->data());
         },
         [&](int64_t size) {
-          return GatherSlices(call, spec, static_cast<const char*>(params), slice_size * size,
-                              static_cast<char*>(output->data()));
+          return call.engine().GatherSlices(spec, static_cast<const char*>(params),
+                                            slice_size * size, static_cast<char*>(output->data()));
         });
   }
 
-  const Argument params_{*this, "params"};
+  const Argument params_ = Find("params");
 };
 
 class SliceNumbersKernel : public IndexingKernel {
@@ -105,13 +105,10 @@ class SliceNumbersKernel : public IndexingKernel {
     SEGOPS_TRY(CountElements("params_shape", params_shape.dims, &params_size));
     SEGOPS_TRY(ReadSpec(call, params_shape, &spec, &shape));
     SEGOPS_TRY(call.AllocateOutput(0, shape.First(spec.indices.shape.size() - 1), &output));
-    auto* numbers = static_cast<int64_t*>(output->data());
-    return ForEachSlice(call, spec, 0, [&](int64_t first, const int64_t* slices, int64_t count) {
-      std::copy_n(slices, count, numbers + first);
-    });
+    return call.engine().SliceNumbers(spec, static_cast<int64_t*>(output->data()));
   }
 
-  const Argument params_shape_{*this, "params_shape"};
+  const Argument params_shape_ = Find("params_shape");
 };
 
 #define INDEXING_SIGNATURE                   \
@@ -125,13 +122,14 @@ class SliceNumbersKernel : public IndexingKernel {
       .INDEXING_SIGNATURE.Output("output: T") \
       .Attr("T: type")                        \
       .Attr("sparse_gradient: bool = true")
-SEGOPS_REGISTER_WITH_RESOURCE_TWIN("GatherNd", GATHER_ND_SIGNATURE, InferGatherNd, GatherNdKernel);
+SEGOPS_REGISTER_WITH_RESOURCE_TWIN("GatherNd", GATHER_ND_SIGNATURE, InferGatherNd, GatherNdKernel,
+                                   {});
 
 REGISTER_OP("Segops>SliceNumbers")
     .Input("params_shape: int64")
     .INDEXING_SIGNATURE.Output("slice_numbers: int64")
     .SetShapeFn(ShapeFunction<InferSliceNumbers>);
-SEGOPS_REGISTER_KERNEL("Segops>SliceNumbers", SliceNumbersKernel);
+SEGOPS_REGISTER_KERNEL("Segops>SliceNumbers", SliceNumbersKernel, {}, {"params_shape"});
 
 }  // namespace
 }  // namespace segops

@@ -18,6 +18,17 @@ class Inference {
   std::vector<PartialShape> AllDims(const char* name) const;
   PartialShape Dims(const char* name) const { return AllDims(name)[0]; }
   OptionalShape OptionalDims(const char* name) const;
+  // As their namesakes in Call.
+  PartialShape Dims(const Argument& argument) const {
+    return FromHandle(context_->input(argument.first));
+  }
+  OptionalShape OptionalDims(const Argument& argument) const {
+    return argument.count == 0 ? OptionalShape() : Dims(argument);
+  }
+  Status Sizes(const Argument& argument, PartialShape* sizes) const {
+    return Sizes(argument.name, argument.first, sizes);
+  }
+
   // As AllDims for the first argument, which may hold variable handles.
   std::vector<PartialShape> TableDims(const char* name) const;
 
@@ -34,11 +45,12 @@ class Inference {
     return value;
   }
 
+  const tf::AttrValue& RawAttr(const char* name) const { return *context_->GetAttr(name); }
+
+  PartialShape FromHandle(tf::shape_inference::ShapeHandle shape) const;
   Status SetOutput(int index, const PartialShape& shape) const;
 
  private:
-  PartialShape FromHandle(tf::shape_inference::ShapeHandle shape) const;
-
   tf::shape_inference::InferenceContext* context_;
   bool takes_variables_;
 };

@@ -1,5 +1,4 @@
 // The ops behind the gradients of maxima, minima and products.
-#include "cc/cpu/nonlinear_gradients.h"
 #include "cc/ops/registration.h"
 #include "cc/ops/table_input.h"
 
@@ -9,9 +8,9 @@ namespace {
 Status InferLikeData(const Inference& op) { return op.SetOutput(0, op.Dims("data")); }
 
 // For ops whose output has the shape of their data.
-class DataGradientKernel : public CpuKernel {
+class DataGradientKernel : public Kernel {
  public:
-  using CpuKernel::CpuKernel;
+  using Kernel::Kernel;
 
  protected:
   Status Prepare(Call& call, PartialShape* row, Table* data, Matrix* out) const {
@@ -26,9 +25,9 @@ class DataGradientKernel : public CpuKernel {
     return {};
   }
 
-  const Argument data_{*this, "data"};
-  const Argument segment_ids_{*this, "segment_ids"};
-  const Argument indices_{*this, "indices"};
+  const Argument data_ = Find("data");
+  const Argument segment_ids_ = Find("segment_ids");
+  const Argument indices_ = Find("indices");
 };
 
 class ExtremaGradientKernel : public DataGradientKernel {
@@ -44,13 +43,14 @@ class ExtremaGradientKernel : public DataGradientKernel {
     PartialShape reduced = PartialShape::OfRank(1).Then(row);
     SEGOPS_TRY(MergeShape("the reduced data", &reduced, "extrema", call.Dims(extrema_)));
     SEGOPS_TRY(MergeShape("extrema", &reduced, "grad", call.Dims(grad_)));
-    return ExtremaGradient(call, {call.Indices(segment_ids_), call.Indices(indices_)}, data,
-                           MatrixOf(call.Input(extrema_), reduced.dim(0), data.cols),
-                           MatrixOf(call.Input(grad_), reduced.dim(0), data.cols), out);
+    return call.engine().ExtremaGradient({call.Indices(segment_ids_), call.Indices(indices_)}, data,
+                                         MatrixOf(call.Input(extrema_), reduced.dim(0), data.cols),
+                                         MatrixOf(call.Input(grad_), reduced.dim(0), data.cols),
+                                         out);
   }
 
-  const Argument extrema_{*this, "extrema"};
-  const Argument grad_{*this, "grad"};
+  const Argument extrema_ = Find("extrema");
+  const Argument grad_ = Find("grad");
 };
 
 class ExclusiveProductKernel : public DataGradientKernel {
@@ -71,11 +71,12 @@ class ExclusiveProductKernel : public DataGradientKernel {
       SEGOPS_TRY(MergeShape("data", &shape, "a direction", DimsOf(direction)));
       directions.push_back(MatrixOf(direction, data.rows, data.cols));
     }
-    return ExclusiveProduct(call, call.Indices(segment_ids_), num_segments, data, directions, out);
+    return call.engine().ExclusiveProduct(call.Indices(segment_ids_), num_segments, data,
+                                          directions, out);
   }
 
-  const Argument num_segments_{*this, "num_segments"};
-  const Argument directions_{*this, "directions"};
+  const Argument num_segments_ = Find("num_segments");
+  const Argument directions_ = Find("directions");
 };
 
 REGISTER_OP("Segops>ExtremaGradient")
@@ -89,7 +90,7 @@ REGISTER_OP("Segops>ExtremaGradient")
     .Attr("Tsegmentids: " SEGOPS_INDEX_TYPES)
     .Attr("Tindices: " SEGOPS_INDEX_TYPES)
     .SetShapeFn(ShapeFunction<InferLikeData>);
-SEGOPS_REGISTER_KERNEL("Segops>ExtremaGradient", ExtremaGradientKernel);
+SEGOPS_REGISTER_KERNEL("Segops>ExtremaGradient", ExtremaGradientKernel, {});
 
 REGISTER_OP("Segops>ExclusiveProduct")
     .Input("data: T")
@@ -101,7 +102,7 @@ REGISTER_OP("Segops>ExclusiveProduct")
     .Attr("Tsegmentids: " SEGOPS_INDEX_TYPES)
     .Attr("num_directions: int >= 0")
     .SetShapeFn(ShapeFunction<InferLikeData>);
-SEGOPS_REGISTER_KERNEL("Segops>ExclusiveProduct", ExclusiveProductKernel);
+SEGOPS_REGISTER_KERNEL("Segops>ExclusiveProduct", ExclusiveProductKernel, {}, {"num_segments"});
 
 }  // namespace
 }  // namespace segops

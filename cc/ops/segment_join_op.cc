@@ -17,10 +17,10 @@ Status InferJoin(const Inference& op) {
   return op.SetOutput(0, PartialShape{{num_segments}}.Then(row));
 }
 
-class JoinKernel : public CpuKernel {
+class JoinKernel : public Kernel {
  public:
-  explicit JoinKernel(tf::OpKernelConstruction* construction)
-      : CpuKernel(construction), separator_(Attr<std::string>(construction, "separator")) {}
+  explicit JoinKernel(const Node& node)
+      : Kernel(node), separator_(Attr<std::string>("separator")) {}
 
  private:
   Status Run(Call& call) const override {
@@ -31,16 +31,16 @@ class JoinKernel : public CpuKernel {
     SEGOPS_TRY(call.Size(num_segments_, &num_segments));
     SEGOPS_TRY(CountElements("the row shape", row.dims, &cols));
     SEGOPS_TRY(call.AllocateOutput(0, PartialShape{{num_segments}}.Then(row), &output));
-    return SegmentJoin(call, call.Indices(segment_ids_), num_segments,
+    return SegmentJoin(*call.cpu(), call.Indices(segment_ids_), num_segments,
                        static_cast<const tf::tstring*>(call.Input(inputs_).data()), cols,
                        separator_)
         .Run(static_cast<tf::tstring*>(output->data()));
   }
 
   const std::string separator_;
-  const Argument inputs_{*this, "inputs"};
-  const Argument segment_ids_{*this, "segment_ids"};
-  const Argument num_segments_{*this, "num_segments"};
+  const Argument inputs_ = Find("inputs");
+  const Argument segment_ids_ = Find("segment_ids");
+  const Argument num_segments_ = Find("num_segments");
 };
 
 REGISTER_OP("Segops>UnsortedSegmentJoin")
@@ -52,7 +52,8 @@ REGISTER_OP("Segops>UnsortedSegmentJoin")
     .Attr("Tnumsegments: {int32, int64}")
     .Attr("separator: string = ''")
     .SetShapeFn(ShapeFunction<InferJoin>);
-SEGOPS_REGISTER_KERNEL("Segops>UnsortedSegmentJoin", JoinKernel);
+REGISTER_KERNEL_BUILDER(Name("Segops>UnsortedSegmentJoin").Device(tf::DEVICE_CPU),
+                        OnCpu<JoinKernel>);
 
 }  // namespace
 }  // namespace segops

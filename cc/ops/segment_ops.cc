@@ -1,7 +1,6 @@
 // The segment reductions. The first three mirror stock's signatures, since each input and attribute
 // adds to the cost of an eager call; one kernel runs them all.
 #include "cc/core/checks.h"
-#include "cc/cpu/segment_reduce.h"
 #include "cc/ops/registration.h"
 #include "cc/ops/table_input.h"
 
@@ -29,10 +28,9 @@ Status InferSegments(const Inference& op) {
 }
 
 template <Variant kVariant>
-class SegmentKernel : public CpuKernel {
+class SegmentKernel : public Kernel {
  public:
-  explicit SegmentKernel(tf::OpKernelConstruction* construction)
-      : CpuKernel(construction), reduction_{CombinerAttr(construction)} {
+  explicit SegmentKernel(const Node& node) : Kernel(node), reduction_{CombinerAttr()} {
     // Stock's sorted ops fill gaps with 0, but for the product.
     if (kVariant == Variant::kUnsorted ||
         (HasSortedIds(kVariant) && reduction_.combiner == Combiner::kProd)) {
@@ -49,10 +47,11 @@ class SegmentKernel : public CpuKernel {
                                 call.OptionalDims(weights_), HasSortedIds(kVariant)},
                                &row));
     const SegmentEntries entries{call.Indices(segment_ids_), call.Indices(indices_),
-                                 call.WeightsOf(weights_), HasSortedIds(kVariant)};
+                                 call.WeightsOf(weights_, segment_ids_), HasSortedIds(kVariant)};
     int64_t num_segments;
-    SEGOPS_TRY(num_segments_.count > 0 ? call.Size(num_segments_, &num_segments)
-                                       : CountSortedSegments(entries.segment_ids, &num_segments));
+    SEGOPS_TRY(num_segments_.count > 0
+                   ? call.Size(num_segments_, &num_segments)
+                   : call.engine().CountSortedSegments(entries.segment_ids, &num_segments));
     Table table;
     SEGOPS_TRY(data.View(row, &table));
     Reduction reduction = reduction_;
@@ -66,19 +65,34 @@ class SegmentKernel : public CpuKernel {
     }
     Matrix out;
     if (Status failed = call.AllocateRows(0, {{num_segments}}, row, &out); !failed.ok()) {
-      SEGOPS_TRY(CheckEntries(entries, num_segments, table.rows));  // A stray id may be the cause.
+      // A stray id may be the cause, which a job with no columns finds.
+      out = {table.dtype, nullptr, num_segments, 0};
+      SEGOPS_TRY(call.engine().SegmentReduce(entries, reduction,
+                                             {{table.dtype, nullptr, table.rows, 0}}, out));
       return failed;
     }
-    return SegmentReduce(call, entries, reduction, table, out);
+    return call.engine().SegmentReduce(entries, reduction, table, out);
+  }
+
+  Status BoundRows(const Inference& op, int64_t* rows) const override {
+    if (num_segments_.count > 0) return Kernel::BoundRows(op, rows);
+    if (const tf::Tensor* ids = op.Value(segment_ids_.first)) {
+      return CountSortedSegments(FlatIndices(*ids), rows);
+    }
+    return CannotCompile("the number of segments depends on the values of segment_ids. ",
+                         kVariant == Variant::kSorted
+                             ? "Use unsorted_segment_* or segment_reduce, which take num_segments "
+                               "and are as fast on sorted ids"
+                             : "Pass num_segments");
   }
 
   Reduction reduction_;
-  const Argument data_{*this, "data"};
-  const Argument segment_ids_{*this, "segment_ids"};
-  const Argument num_segments_{*this, "num_segments"};
-  const Argument indices_{*this, "indices"};
-  const Argument weights_{*this, "weights"};
-  const Argument empty_value_{*this, "empty_value"};
+  const Argument data_ = Find("data");
+  const Argument segment_ids_ = Find("segment_ids");
+  const Argument num_segments_ = Find("num_segments");
+  const Argument indices_ = Find("indices");
+  const Argument weights_ = Find("weights");
+  const Argument empty_value_ = Find("empty_value");
 };
 
 #define SEGMENT_SIGNATURE                       \
@@ -91,14 +105,15 @@ class SegmentKernel : public CpuKernel {
 REGISTER_OP("Segops>SortedSegmentReduce")
     .Input("data: T")
     .SEGMENT_SIGNATURE.SetShapeFn(ShapeFunction<InferSegments<Variant::kSorted>>);
-SEGOPS_REGISTER_KERNEL("Segops>SortedSegmentReduce", SegmentKernel<Variant::kSorted>);
+SEGOPS_REGISTER_KERNEL("Segops>SortedSegmentReduce", SegmentKernel<Variant::kSorted>, {});
 
 REGISTER_OP("Segops>UnsortedSegmentReduce")
     .Input("data: T")
     .SEGMENT_SIGNATURE.Input("num_segments: Tnumsegments")
     .Attr("Tnumsegments: {int32, int64}")
     .SetShapeFn(ShapeFunction<InferSegments<Variant::kUnsorted>>);
-SEGOPS_REGISTER_KERNEL("Segops>UnsortedSegmentReduce", SegmentKernel<Variant::kUnsorted>);
+SEGOPS_REGISTER_KERNEL("Segops>UnsortedSegmentReduce", SegmentKernel<Variant::kUnsorted>,
+                       {"num_segments"});
 
 #define SPARSE_SIGNATURE(type)                                                 \
   Input("data: " type)                                                         \
@@ -108,8 +123,8 @@ SEGOPS_REGISTER_KERNEL("Segops>UnsortedSegmentReduce", SegmentKernel<Variant::kU
       .Attr("Tindices: " SEGOPS_INDEX_TYPES)                                   \
       .Attr("sparse_gradient: bool = false")
 SEGOPS_REGISTER_WITH_RESOURCE_TWIN("SparseSegmentReduce", SPARSE_SIGNATURE,
-                                   InferSegments<Variant::kSparse>,
-                                   SegmentKernel<Variant::kSparse>);
+                                   InferSegments<Variant::kSparse>, SegmentKernel<Variant::kSparse>,
+                                   {"num_segments"});
 
 #define GENERAL_SIGNATURE(type)                              \
   Input("data: num_shards * " type)                          \
@@ -125,7 +140,8 @@ SEGOPS_REGISTER_WITH_RESOURCE_TWIN("SparseSegmentReduce", SPARSE_SIGNATURE,
       .Attr("sparse_gradient: bool = false")
 SEGOPS_REGISTER_WITH_RESOURCE_TWIN("SegmentReduce", GENERAL_SIGNATURE,
                                    InferSegments<Variant::kGeneral>,
-                                   SegmentKernel<Variant::kGeneral>);
+                                   SegmentKernel<Variant::kGeneral>, {"num_segments"},
+                                   {"empty_value"});
 
 }  // namespace
 }  // namespace segops

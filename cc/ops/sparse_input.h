@@ -1,8 +1,7 @@
 // The three leading inputs of an op that takes a sparse tensor.
 #pragma once
 
-#include "cc/ops/call.h"
-#include "cc/ops/inference.h"
+#include "cc/ops/kernel.h"
 
 namespace segops {
 
@@ -20,9 +19,15 @@ inline Status SetSparseOutput(const Inference& op, int first, int stride, int64_
   return op.SetOutput(first + 2 * stride, {{rank}});
 }
 
-class SparseKernel : public CpuKernel {
+class SparseKernel : public Kernel {
  public:
-  using CpuKernel::CpuKernel;
+  using Kernel::Kernel;
+
+  Status BoundRows(const Inference& op, int64_t* rows) const override {
+    if (node().output_types.size() == 1) return Kernel::BoundRows(op, rows);
+    *rows = op.Dims("values").dim(0);
+    return {};
+  }
 
  protected:
   // `input` refers to `dense_shape`.
@@ -33,11 +38,11 @@ class SparseKernel : public CpuKernel {
     return {};
   }
 
-  const Argument values_{*this, "values"};
+  const Argument values_ = Find("values");
 
  private:
-  const Argument indices_{*this, "indices"};
-  const Argument dense_shape_{*this, "dense_shape"};
+  const Argument indices_ = Find("indices");
+  const Argument dense_shape_ = Find("dense_shape");
 };
 
 }  // namespace segops

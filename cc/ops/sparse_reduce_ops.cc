@@ -1,5 +1,4 @@
 // Sparse reductions, and the op from which their gradient learns where each entry went.
-#include "cc/cpu/sparse_reduce.h"
 #include "cc/ops/registration.h"
 #include "cc/ops/sparse_input.h"
 
@@ -54,15 +53,14 @@ class ReductionKernel : public SparseKernel {
   virtual Status Reduce(Call& call, const SparseIndices& input, const AxisReduction& axes,
                         const ConstMatrix& values) const = 0;
 
-  const Argument axes_{*this, "axes"};
-  const bool keepdims_ = def().attr().at("keepdims").b();
+  const Argument axes_ = Find("axes");
+  const bool keepdims_ = Attr<bool>("keepdims");
 };
 
 template <bool kSparseOutput>
 class ReduceKernel : public ReductionKernel {
  public:
-  explicit ReduceKernel(tf::OpKernelConstruction* construction)
-      : ReductionKernel(construction), combiner_(CombinerAttr(construction)) {}
+  explicit ReduceKernel(const Node& node) : ReductionKernel(node), combiner_(CombinerAttr()) {}
 
  private:
   Status Reduce(Call& call, const SparseIndices& input, const AxisReduction& axes,
@@ -71,7 +69,7 @@ class ReduceKernel : public ReductionKernel {
     if (!kSparseOutput) {
       Matrix out;
       SEGOPS_TRY(call.AllocateRows(0, shape, {}, &out));
-      return SparseReduceToDense(call, input, axes, combiner_, values, out);
+      return call.engine().SparseReduceToDense(input, axes, combiner_, values, out);
     }
     const auto allocate = [&](int64_t count, int64_t** indices, Matrix* out) {
       tf::Tensor* tensor;
@@ -79,8 +77,8 @@ class ReduceKernel : public ReductionKernel {
       *indices = static_cast<int64_t*>(tensor->data());
       return call.AllocateRows(1, {{count}}, {}, out);
     };
-    SEGOPS_TRY(call.OutputIndices(2, shape.dims));
-    return SparseReduceToSparse(call, input, axes, combiner_, values, allocate);
+    SEGOPS_TRY(call.OutputSizes(2, shape.dims));
+    return call.engine().SparseReduceToSparse(input, axes, combiner_, values, allocate);
   }
 
   const Combiner combiner_;
@@ -88,16 +86,16 @@ class ReduceKernel : public ReductionKernel {
 
 class TargetsKernel : public ReductionKernel {
  public:
-  explicit TargetsKernel(tf::OpKernelConstruction* construction)
-      : ReductionKernel(construction), sparse_output_(Attr<bool>(construction, "sparse_output")) {}
+  explicit TargetsKernel(const Node& node)
+      : ReductionKernel(node), sparse_output_(Attr<bool>("sparse_output")) {}
 
  private:
   Status Reduce(Call& call, const SparseIndices& input, const AxisReduction& axes,
                 const ConstMatrix&) const override {
     tf::Tensor* targets;
     SEGOPS_TRY(call.AllocateOutput(0, {{input.size()}}, &targets));
-    return SparseReduceTargets(call, input, axes, sparse_output_,
-                               static_cast<int64_t*>(targets->data()));
+    return call.engine().SparseReduceTargets(input, axes, sparse_output_,
+                                             static_cast<int64_t*>(targets->data()));
   }
 
   const bool sparse_output_;
@@ -114,7 +112,7 @@ REGISTER_OP("Segops>SparseReduce")
     .REDUCTION_SIGNATURE.Output("output: T")
     .Attr("combiner: {'sum', 'max', 'min'} = 'sum'")
     .SetShapeFn(ShapeFunction<InferDense>);
-SEGOPS_REGISTER_KERNEL("Segops>SparseReduce", ReduceKernel<false>);
+SEGOPS_REGISTER_KERNEL("Segops>SparseReduce", ReduceKernel<false>, {"dense_shape", "axes"});
 
 REGISTER_OP("Segops>SparseReduceToSparse")
     .REDUCTION_SIGNATURE.Output("output_indices: int64")
@@ -122,13 +120,14 @@ REGISTER_OP("Segops>SparseReduceToSparse")
     .Output("output_shape: int64")
     .Attr("combiner: {'sum', 'max', 'min'} = 'sum'")
     .SetShapeFn(ShapeFunction<InferSparse>);
-SEGOPS_REGISTER_KERNEL("Segops>SparseReduceToSparse", ReduceKernel<true>);
+SEGOPS_REGISTER_KERNEL("Segops>SparseReduceToSparse", ReduceKernel<true>, {"dense_shape", "axes"},
+                       {"output_shape"});
 
 REGISTER_OP("Segops>SparseReduceTargets")
     .REDUCTION_SIGNATURE.Output("targets: int64")
     .Attr("sparse_output: bool = false")
     .SetShapeFn(ShapeFunction<InferTargets>);
-SEGOPS_REGISTER_KERNEL("Segops>SparseReduceTargets", TargetsKernel);
+SEGOPS_REGISTER_KERNEL("Segops>SparseReduceTargets", TargetsKernel, {}, {"dense_shape", "axes"});
 
 }  // namespace
 }  // namespace segops

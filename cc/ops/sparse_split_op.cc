@@ -1,5 +1,4 @@
 #include "cc/core/sparse_shapes.h"
-#include "cc/cpu/sparse_split.h"
 #include "cc/ops/object_types.h"
 #include "cc/ops/registration.h"
 #include "cc/ops/sparse_input.h"
@@ -32,7 +31,7 @@ SplitValues ValuesOf(const tf::Tensor& tensor) {
       [&](auto* type) {
         return SplitValues{data, sizeof(*type), &MoveObjects<std::decay_t<decltype(*type)>>};
       },
-      [&](int64_t size) { return SplitValues{data, size, ByteMover(size)}; });
+      [&](int64_t size) { return SplitValues{data, size}; });
 }
 
 class SplitKernel : public SparseKernel {
@@ -47,7 +46,7 @@ class SplitKernel : public SparseKernel {
     SEGOPS_TRY(RequireRank("axis", call.Dims(axis_), 0));
     int64_t axis = call.Indices(axis_)[0];
     SEGOPS_TRY(NormalizeAxis(input.rank(), &axis));
-    const int num_parts = num_outputs() / 3;
+    const int num_parts = node().output_types.size() / 3;
     std::vector<int64_t> bounds, part_shape = dense_shape.dims;
     SEGOPS_TRY(SplitBounds(dense_shape.dim(axis), num_parts, call.Indices(sizes_), &bounds));
 
@@ -58,13 +57,13 @@ class SplitKernel : public SparseKernel {
       SEGOPS_TRY(call.AllocateOutput(num_parts + part, {{count}}, &tensor));
       *values = static_cast<char*>(tensor->data());
       part_shape[axis] = bounds[part + 1] - bounds[part];
-      return call.OutputIndices(2 * num_parts + part, part_shape);
+      return call.OutputSizes(2 * num_parts + part, part_shape);
     };
-    return SplitEntries(call, input, axis, bounds, ValuesOf(call.Input(values_)), allocate);
+    return call.engine().SplitEntries(input, axis, bounds, ValuesOf(call.Input(values_)), allocate);
   }
 
-  const Argument axis_{*this, "axis"};
-  const Argument sizes_{*this, "sizes"};
+  const Argument axis_ = Find("axis");
+  const Argument sizes_ = Find("sizes");
 };
 
 REGISTER_OP("Segops>SparseSplit")
@@ -77,7 +76,8 @@ REGISTER_OP("Segops>SparseSplit")
     .Attr("Taxis: {int32, int64}")
     .Attr("num_split: int >= 1")
     .SetShapeFn(ShapeFunction<InferSplit>);
-SEGOPS_REGISTER_KERNEL("Segops>SparseSplit", SplitKernel);
+SEGOPS_REGISTER_KERNEL("Segops>SparseSplit", SplitKernel, {},
+                       {"dense_shape", "axis", "sizes", "output_shapes"});
 
 }  // namespace
 }  // namespace segops

@@ -21,7 +21,9 @@ Status CheckVariable(tf::Var& variable, tf::DataType dtype) {
 }
 
 TableInput::~TableInput() {
-  for (tf::Var* variable : locked_) variable->mu()->unlock_shared();
+  for (tf::Var* variable : locked_) {
+    exclusive_ ? variable->mu()->unlock() : variable->mu()->unlock_shared();
+  }
 }
 
 Status TableInput::Open(Call& call, const Argument& argument, tf::DataType dtype) {
@@ -37,12 +39,36 @@ Status TableInput::Open(Call& call, const Argument& argument, tf::DataType dtype
   for (const auto& variable : variables_) locked_.push_back(variable.get());
   std::sort(locked_.begin(), locked_.end());
   locked_.erase(std::unique(locked_.begin(), locked_.end()), locked_.end());
-  for (tf::Var* variable : locked_) variable->mu()->lock_shared();
+  for (tf::Var* variable : locked_) {
+    exclusive_ ? variable->mu()->lock() : variable->mu()->lock_shared();
+  }
   for (const auto& variable : variables_) {
     SEGOPS_TRY(CheckVariable(*variable, dtype));
     tensors_.push_back(variable->tensor());
   }
   return {};
+}
+
+Status TableInput::OpenForUpdate(Call& call, const Argument& argument, tf::DataType dtype) {
+  exclusive_ = true;
+  SEGOPS_TRY(Open(call, argument, dtype));
+  if (locked_.size() < variables_.size()) {
+    return InvalidArgument("a variable and its slots must be distinct");
+  }
+  for (tf::Var* variable : locked_) {
+    tf::Tensor& value = *variable->tensor();
+    if (value.NumElements() == 0 || value.RefCountIsOne()) continue;
+    tf::Tensor own;
+    const int64_t bytes = value.TotalBytes();
+    SEGOPS_TRY(FromTf(call.context()->allocate_temp(dtype, value.shape(), &own)));
+    SEGOPS_TRY(call.engine().Copy(value.data(), bytes, own.data()));
+    value = std::move(own);
+  }
+  return {};
+}
+
+Matrix TableInput::Writable(int item, int64_t cols) const {
+  return MatrixOf(const_cast<tf::Tensor*>(tensors_[item]), tensors_[item]->dim_size(0), cols);
 }
 
 std::vector<PartialShape> TableInput::Dims() const {

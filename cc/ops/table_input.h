@@ -17,13 +17,18 @@ class TableInput {
 
   Status Open(Call& call, const Argument& argument, tf::DataType dtype);
 
-  const tf::Tensor& tensor() const { return *tensors_[0]; }
+  // Locks distinct variables exclusively, and gives each a buffer that nothing else refers to.
+  Status OpenForUpdate(Call& call, const Argument& argument, tf::DataType dtype);
+  Matrix Writable(int item, int64_t cols) const;
+
+  const tf::Tensor& tensor(int item = 0) const { return *tensors_[item]; }
   std::vector<PartialShape> Dims() const;
 
   // Views the tensors as the shards of one table, whose rows have shape `row`.
   Status View(const PartialShape& row, Table* table);
 
  private:
+  bool exclusive_ = false;
   std::vector<const tf::Tensor*> tensors_;
   std::vector<tf::core::RefCountPtr<tf::Var>> variables_;
   std::vector<tf::Var*> locked_;

@@ -1,6 +1,5 @@
 // The ops behind the gradients of sums and means. With SegmentReduce they are closed under
 // differentiation. An entry with a negative segment id is dropped.
-#include "cc/cpu/transpose.h"
 #include "cc/ops/registration.h"
 #include "cc/ops/table_input.h"
 
@@ -31,15 +30,39 @@ Status InferUniqueRows(const Inference& op) {
   return op.SetOutput(1, entries);
 }
 
-Status InferEntryDots(const Inference& op) { return op.SetOutput(0, op.Dims("segment_ids")); }
+// A dot for each entry, or for each entry and head.
+Status DotsShape(const PartialShape& segment_ids, const PartialShape& grad, bool per_head,
+                 PartialShape* dots) {
+  *dots = segment_ids;
+  if (!per_head) return {};
+  SEGOPS_TRY(RequireRankAtLeast("grad", grad, 2));
+  *dots = segment_ids.Then({{grad.dim(1)}});
+  return {};
+}
 
-class EntriesKernel : public CpuKernel {
+Status InferEntryDots(const Inference& op) {
+  PartialShape dots;
+  SEGOPS_TRY(DotsShape(op.Dims("segment_ids"), op.Dims("grad"), op.Attr<bool>("per_head"), &dots));
+  return op.SetOutput(0, dots);
+}
+
+class EntriesKernel : public Kernel {
  public:
-  using CpuKernel::CpuKernel;
+  using Kernel::Kernel;
+
+  Status BoundRows(const Inference& op, int64_t* rows) const override {
+    if (node().output_types.size() == 1) return Kernel::BoundRows(op, rows);
+    int64_t num_rows;
+    SEGOPS_TRY(op.Size("num_rows", num_rows_.first, &num_rows));
+    SEGOPS_TRY(CountElements("segment_ids", op.Dims("segment_ids").dims, rows));
+    if (num_rows != kUnknown) *rows = std::min(*rows, num_rows);
+    return {};
+  }
 
  protected:
   SegmentEntries Entries(Call& call) const {
-    return {call.Indices(segment_ids_), call.Indices(indices_), call.WeightsOf(weights_)};
+    return {call.Indices(segment_ids_), call.Indices(indices_),
+            call.WeightsOf(weights_, segment_ids_)};
   }
 
   Status ReadGrad(Call& call, PartialShape* row, ConstMatrix* grad) const {
@@ -51,11 +74,11 @@ class EntriesKernel : public CpuKernel {
     return {};
   }
 
-  const Argument grad_{*this, "grad"};
-  const Argument segment_ids_{*this, "segment_ids"};
-  const Argument indices_{*this, "indices"};
-  const Argument weights_{*this, "weights"};
-  const Argument num_rows_{*this, "num_rows"};
+  const Argument grad_ = Find("grad");
+  const Argument segment_ids_ = Find("segment_ids");
+  const Argument indices_ = Find("indices");
+  const Argument weights_ = Find("weights");
+  const Argument num_rows_ = Find("num_rows");
 };
 
 template <bool kSparse>
@@ -73,13 +96,13 @@ class TransposedSumKernel : public EntriesKernel {
     SEGOPS_TRY(call.Size(num_rows_, &num_rows));
     if (!kSparse) {
       SEGOPS_TRY(call.AllocateRows(0, {{num_rows}}, row, &out));
-      return TransposedSum(call, Entries(call), grad, out);
+      return call.engine().TransposedSum(Entries(call), grad, out);
     }
-    const auto allocate = [&](Span<const int64_t> rows) {
-      SEGOPS_TRY(call.AllocateRows(0, {{rows.size()}}, row, &out));
-      return call.OutputIndices(1, rows);
+    const auto allocate = [&](int64_t count, void** rows, Matrix* values) {
+      SEGOPS_TRY(call.AllocateRows(0, {{count}}, row, values));
+      return call.AllocateVector(1, count, rows);
     };
-    return SparseTransposedSum(call, Entries(call), grad, num_rows, allocate, &out);
+    return call.engine().SparseTransposedSum(Entries(call), grad, num_rows, allocate);
   }
 };
 
@@ -95,9 +118,9 @@ class UniqueRowsKernel : public EntriesKernel {
     SEGOPS_TRY(MergeShape("segment_ids", &entries, "indices", call.Dims(indices_)));
     SEGOPS_TRY(call.Size(num_rows_, &num_rows));
     SEGOPS_TRY(call.AllocateOutput(1, entries, &positions));
-    return UniqueRows(
-        call, Entries(call), num_rows,
-        [&](Span<const int64_t> rows) { return call.OutputIndices(0, rows); },
+    return call.engine().UniqueRows(
+        Entries(call), num_rows,
+        [&](int64_t count, void** rows, Matrix*) { return call.AllocateVector(0, count, rows); },
         static_cast<int64_t*>(positions->data()));
   }
 };
@@ -108,7 +131,7 @@ class EntryDotsKernel : public EntriesKernel {
 
  private:
   Status Run(Call& call) const override {
-    PartialShape row, data_row;
+    PartialShape row, data_row, shape;
     ConstMatrix grad;
     TableInput data;
     Table table;
@@ -119,11 +142,14 @@ class EntryDotsKernel : public EntriesKernel {
     SEGOPS_TRY(RowShape("data", data.Dims(), &data_row));
     SEGOPS_TRY(MergeShape("a row of data", &data_row, "a row of grad", row));
     SEGOPS_TRY(data.View(row, &table));
-    SEGOPS_TRY(call.AllocateOutput(0, call.Dims(segment_ids_), &dots));
-    return EntryDots(call, Entries(call), table, grad, dots->data());
+    SEGOPS_TRY(DotsShape(call.Dims(segment_ids_), call.Dims(grad_), per_head_, &shape));
+    SEGOPS_TRY(call.AllocateOutput(0, shape, &dots));
+    return call.engine().EntryDots(Entries(call), per_head_ ? row.dim(0) : 1, table, grad,
+                                   dots->data());
   }
 
-  const Argument data_{*this, "data"};
+  const bool per_head_ = Attr<bool>("per_head");
+  const Argument data_ = Find("data");
 };
 
 // Rows are returned as Tindices, so that is never int16.
@@ -143,19 +169,19 @@ class EntryDotsKernel : public EntriesKernel {
 
 REGISTER_OP("Segops>TransposedSum")
     .TRANSPOSED_SUM_SIGNATURE.SetShapeFn(ShapeFunction<InferTransposedSum<false>>);
-SEGOPS_REGISTER_KERNEL("Segops>TransposedSum", TransposedSumKernel<false>);
+SEGOPS_REGISTER_KERNEL("Segops>TransposedSum", TransposedSumKernel<false>, {"num_rows"});
 
 REGISTER_OP("Segops>SparseTransposedSum")
     .TRANSPOSED_SUM_SIGNATURE.Output("rows: Tindices")
     .SetShapeFn(ShapeFunction<InferTransposedSum<true>>);
-SEGOPS_REGISTER_KERNEL("Segops>SparseTransposedSum", TransposedSumKernel<true>);
+SEGOPS_REGISTER_KERNEL("Segops>SparseTransposedSum", TransposedSumKernel<true>, {}, {"num_rows"});
 
 REGISTER_OP("Segops>UniqueRows")
     .ENTRIES_SIGNATURE.Input("num_rows: int64")
     .Output("rows: Tindices")
     .Output("positions: int64")
     .SetShapeFn(ShapeFunction<InferUniqueRows>);
-SEGOPS_REGISTER_KERNEL("Segops>UniqueRows", UniqueRowsKernel);
+SEGOPS_REGISTER_KERNEL("Segops>UniqueRows", UniqueRowsKernel, {}, {"num_rows"});
 
 REGISTER_OP("Segops>EntryDots")
     .Input("data: num_shards * T")
@@ -165,8 +191,9 @@ REGISTER_OP("Segops>EntryDots")
     .Attr("T: {" SEGOPS_FLOAT_TYPES "}")
     .Attr("Tdots: " SEGOPS_WEIGHT_TYPES)
     .Attr("sparse_gradient: bool = false")
+    .Attr("per_head: bool = false")
     .SetShapeFn(ShapeFunction<InferEntryDots>);
-SEGOPS_REGISTER_KERNEL("Segops>EntryDots", EntryDotsKernel);
+SEGOPS_REGISTER_KERNEL("Segops>EntryDots", EntryDotsKernel, {});
 
 }  // namespace
 }  // namespace segops

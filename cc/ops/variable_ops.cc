@@ -8,9 +8,9 @@ Status InferSnapshot(const Inference& op) { return op.SetOutput(0, op.TableDims(
 
 // Reads a variable without copying it, even after a sparse update. The variable returns to
 // copy-on-write, so an update copies it only while the snapshot is still held.
-class SnapshotKernel : public CpuKernel {
+class SnapshotKernel : public Kernel {
  public:
-  using CpuKernel::CpuKernel;
+  using Kernel::Kernel;
 
  private:
   Status Run(Call& call) const override {
@@ -29,7 +29,7 @@ REGISTER_OP("Segops>Snapshot")
     .Output("value: T")
     .Attr("T: type")
     .SetShapeFn(ShapeFunction<InferSnapshot, true>);
-SEGOPS_REGISTER_KERNEL("Segops>Snapshot", SnapshotKernel);
+SEGOPS_REGISTER_KERNEL("Segops>Snapshot", SnapshotKernel, {});
 
 }  // namespace
 }  // namespace segops

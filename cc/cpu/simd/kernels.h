@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "cc/core/combiner.h"
+#include "cc/core/update_rule.h"
 #include "cc/core/views.h"
 #include "cc/cpu/isa.h"
 
@@ -53,6 +54,19 @@ ScatterKernels FloatScatterKernels(Isa isa, const RowFormat& format);
 using DotKernel = void (*)(const char* const* left, const char* const* right, int64_t count,
                            int64_t cols, void* dots);
 DotKernel FloatDotKernel(Isa isa, DType dtype);
+
+// Replaces float32 or float64 values, none above 0, by their exponentials.
+using ExpKernel = void (*)(void* values, int64_t count);
+
+ExpKernel ExpKernelFor(Isa isa, DType dtype);
+
+struct RowUpdate;
+
+// Updates rows[i], which must be distinct, from row first_grad + i of the gradients.
+using UpdateKernel = void (*)(const RowUpdate& update, const int64_t* rows, int64_t first_grad,
+                              int64_t count);
+
+UpdateKernel UpdateKernelFor(Isa isa, DType dtype, UpdateRule rule);
 
 // How one coordinate of a tuple counts toward its key.
 struct TupleAxis {

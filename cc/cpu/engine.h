@@ -1,0 +1,53 @@
+#pragma once
+
+#include "cc/core/engine.h"
+#include "cc/cpu/context.h"
+
+namespace segops {
+
+// Each job is defined in the file of its name, or of its family.
+class CpuEngine final : public Engine {
+ public:
+  explicit CpuEngine(CpuContext& context) : context_(context) {}
+
+  Status CountSortedSegments(const IndexArray& segment_ids, int64_t* num_segments) override;
+  Status CheckEqual(const IndexArray& array, const IndexArray& expected) override;
+  Status SegmentReduce(const SegmentEntries& entries, const Reduction& reduction,
+                       const Table& table, Matrix out) override;
+  Status SegmentSoftmax(const IndexArray& segment_ids, int64_t num_segments,
+                        const ConstMatrix& logits, Matrix out) override;
+  Status EmbeddingBag(const Bags& bags, const Reduction& reduction, const Table& table,
+                      Matrix out) override;
+  Status BagOfEachId(const Bags& bags, int64_t* bag_numbers) override;
+  Status TransposedSum(const SegmentEntries& entries, const ConstMatrix& grad, Matrix out) override;
+  Status SparseTransposedSum(const SegmentEntries& entries, const ConstMatrix& grad,
+                             int64_t num_rows, RowsAllocator allocate) override;
+  Status UniqueRows(const SegmentEntries& entries, int64_t num_rows, RowsAllocator allocate,
+                    int64_t* positions) override;
+  Status EntryDots(const SegmentEntries& entries, int64_t heads, const Table& data,
+                   const ConstMatrix& grad, void* dots) override;
+  Status ExtremaGradient(const SegmentEntries& entries, const ConstMatrix& data,
+                         const ConstMatrix& extrema, const ConstMatrix& grad, Matrix out) override;
+  Status ExclusiveProduct(const IndexArray& segment_ids, int64_t num_segments,
+                          const ConstMatrix& data, Span<const ConstMatrix> directions,
+                          Matrix out) override;
+  Status GatherSlices(const GatherSpec& spec, const char* params, int64_t slice_bytes,
+                      char* out) override;
+  Status SliceNumbers(const GatherSpec& spec, int64_t* numbers) override;
+  Status SparseReduceToDense(const SparseIndices& input, const AxisReduction& axes,
+                             Combiner combiner, const ConstMatrix& values, Matrix out) override;
+  Status SparseReduceToSparse(const SparseIndices& input, const AxisReduction& axes,
+                              Combiner combiner, const ConstMatrix& values,
+                              SparseAllocator allocate) override;
+  Status SparseReduceTargets(const SparseIndices& input, const AxisReduction& axes,
+                             bool sparse_output, int64_t* targets) override;
+  Status SplitEntries(const SparseIndices& input, int64_t axis, Span<const int64_t> bounds,
+                      const SplitValues& values, PartAllocator allocate) override;
+  Status Copy(const void* source, int64_t bytes, void* target) override;
+  Status UpdateRows(const RowUpdate& update) override;
+
+ private:
+  CpuContext& context_;
+};
+
+}  // namespace segops
