@@ -75,3 +75,12 @@ def gather_nd(params, indices, batch_dims=0):
         if all(0 <= i < size for i, size in zip(indices[position], indexed, strict=True)):
             out[position] = params[position[:batch_dims] + tuple(indices[position])]
     return out
+
+
+def segment_softmax(logits, ids):
+    logits = widen(logits)
+    out = np.zeros_like(logits)
+    for segment in np.unique(ids[ids >= 0]):
+        powers = np.exp(logits[ids == segment] - logits[ids == segment].max(0))
+        out[ids == segment] = powers / powers.sum(0)
+    return out

@@ -8,11 +8,19 @@ import tensorflow as tf
 from tf_segops import _ops, _private
 from tf_segops._arguments import LINEAR_COMBINERS, TensorLike, as_weights, check_choice
 from tf_segops._bags import Bags, as_bags
-from tf_segops._gradients.bags import bag_entries
-from tf_segops._gradients.entries import gather_rows, per_row, sum_by_segment
+from tf_segops._gradients.bags import Lookup, shaped_as_bags
+from tf_segops._gradients.entries import (
+    Entries,
+    as_int64,
+    count_rows,
+    gather_rows,
+    per_row,
+    sum_by_segment,
+)
+from tf_segops._scattered_shards import reduce_entries
 from tf_segops._table import Table, shards_of
 
-_COMBINERS = (*LINEAR_COMBINERS, "max", "min")
+BAG_COMBINERS = (*LINEAR_COMBINERS, "max", "min")
 
 
 @_private.skip_autograph
@@ -50,14 +58,19 @@ def embedding_bag(
       A row per bag, zeros for an empty one: the shape of `ids` with its last axis replaced by that
       of a row. The table's gradient is `IndexedSlices` with sorted, unique rows.
     """
-    check_choice("combiner", combiner, _COMBINERS)
+    check_choice("combiner", combiner, BAG_COMBINERS)
+    rules = bag_rules(padding_id, bad_indices_policy)
+    return look_up(params, ids, weights, combiner, max_norm, name, rules)
+
+
+def bag_rules(padding_id: int | None, bad_indices_policy: str) -> dict[str, Any]:
     rules: dict[str, Any] = {}
     if padding_id is not None:
         rules["padding_id"] = (operator.index(padding_id),)
     if bad_indices_policy != "ERROR":
         check_choice("bad_indices_policy", bad_indices_policy, ("ERROR", "IGNORE"))
         rules["bad_indices_policy"] = bad_indices_policy
-    return look_up(params, ids, weights, combiner, max_norm, name, rules)
+    return rules
 
 
 def look_up(
@@ -73,7 +86,8 @@ def look_up(
     """`rules` holds the op's attributes for which ids count."""
     bags = as_bags(ids, weights, sparse_layout)
     table = Table(shards_of(params))
-    if bags.weights is None and max_norm is None and combiner in LINEAR_COMBINERS:
+    is_plain = bags.weights is None and max_norm is None and combiner in LINEAR_COMBINERS
+    if is_plain and not table.is_scattered:
         op = table.bind(_ops.embedding_bag, layout=bags.layout, combiner=combiner, **rules)
         result = op(table.shards, bags.ids, bags.partition, bags.dense_shape, [], [], [], name=name)
     else:
@@ -89,28 +103,51 @@ def _look_up_scaled(
     name: str | None,
     rules: dict[str, Any],
 ) -> tf.Tensor:
-    """The lookups whose gradient may need the table's values."""
+    """The lookups that take more than one op, or whose gradient may need the table's values."""
     weights = [] if bags.weights is None else [as_weights(bags.weights, table.dtype)]
+    limit = [] if max_norm is None else [as_weights(max_norm, tf.float64)]
+    if table.is_scattered and not table.dtype.is_floating:
+        table.snapshot()
     if weights and not table.dtype.is_floating:
         if combiner != "sum" or max_norm is not None:
             raise TypeError(f"a table of {table.dtype.name} takes weights only in a plain sum")
-        return _weighted_sum_of_non_floats(table, bags, weights[0], rules)
-    limit = [] if max_norm is None else [as_weights(max_norm, tf.float64)]
-    is_linear = not limit and combiner in LINEAR_COMBINERS
-    table.snapshot_if_differentiated(weights if is_linear else table.shards + weights + limit)
+        # Stock takes these. The kernel does not, so this gathers.
+        entries, shape = _entries_of(table, bags, weights, rules)
+        rows = gather_rows(table.shards, table.dtype, entries.rows, entries.segment_ids)
+        return shaped_as_bags(sum_by_segment(rows * per_row(entries.weights, rows), entries), shape)
+    if table.is_scattered and table.dtype.is_floating:
+        entries, shape = _entries_of(table, bags, weights, rules)
+        return shaped_as_bags(reduce_entries(table, entries, combiner, limit), shape)
+
+    table.snapshot_for_lookup(combiner, weights, limit)
     op = table.bind(_ops.embedding_bag, layout=bags.layout, combiner=combiner, **rules)
     layout = (bags.ids, bags.partition, bags.dense_shape)
     return op(table.shards, *layout, weights, bags.weight_partition, limit, name=name)
 
 
-def _weighted_sum_of_non_floats(
-    table: Table, bags: Bags, weights: tf.Tensor, rules: dict[str, Any]
-) -> tf.Tensor:
-    """Stock takes weights for integer and complex tables. The kernel does not, so this gathers."""
-    rules = {"layout": bags.layout, **rules}
-    entries, shape = bag_entries(
-        table.shards, bags.ids, bags.partition, bags.dense_shape, weights, rules
-    )
-    rows = gather_rows(table.shards, table.dtype, entries.rows, entries.segment_ids)
-    sums = sum_by_segment(rows * per_row(entries.weights, rows), entries)
-    return tf.reshape(sums, tf.concat([tf.cast(shape, tf.int64), tf.shape(sums, tf.int64)[1:]], 0))
+def _entries_of(
+    table: Table, bags: Bags, weights: list[tf.Tensor], rules: dict[str, Any]
+) -> tuple[Entries, Any]:
+    """Makes the checks that the lookup op would."""
+    checks = [
+        tf.debugging.assert_equal(
+            tf.cast(own, tf.int64),
+            tf.cast(bags.partition[0], tf.int64),
+            "weights must be shaped like ids",
+        )
+        for own in bags.weight_partition
+    ]
+    for default_id in rules.get("default_id", ()):
+        message = f"default_id = {default_id} is not a row of the table"
+        is_row = (default_id >= 0) & (default_id < as_int64(count_rows(table.shards)))
+        checks.append(tf.debugging.Assert(is_row, [message]))
+    checks += [
+        tf.debugging.assert_equal(
+            tf.shape(own), tf.shape(bags.ids), "weights must be shaped like ids"
+        )
+        for own in weights
+    ]
+    rules = {"layout": bags.layout, "checks_ids": True, **rules}
+    layout = (bags.ids, bags.partition, bags.dense_shape)
+    with tf.control_dependencies(checks):
+        return Lookup(table.shards, *layout, next(iter(weights), None), "sum", rules).entries()

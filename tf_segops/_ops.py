@@ -6,6 +6,7 @@ An optional input is a list of at most one tensor, and a list attribute is a tup
 import functools
 import re
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from tf_segops import _library, _private
@@ -20,8 +21,19 @@ class Twins(NamedTuple):
     on_handles: Op
 
 
+NAMES: list[str] = []
+
+# While set, builds each op of a graph in our place, given its name, inputs and attributes.
+substitute: ContextVar[Callable[..., Any] | None] = ContextVar("substitute", default=None)
+
+
 def _op(name: str) -> Op:
-    wrapper = getattr(_library.generated, "segops" + re.sub("(?=[A-Z])", "_", name).lower())
+    generated = getattr(_library.generated, "segops" + re.sub("(?=[A-Z])", "_", name).lower())
+    NAMES.append(name)
+
+    def wrapper(*inputs: Any, **attrs: Any) -> Any:
+        build = substitute.get()
+        return generated(*inputs, **attrs) if build is None else build(name, inputs, attrs)
 
     @functools.lru_cache(maxsize=1024)
     def with_attributes(**attrs: Any) -> Callable[..., Any]:
@@ -44,12 +56,15 @@ unsorted_segment_reduce = _op("UnsortedSegmentReduce")
 sparse_segment_reduce = _twins("SparseSegmentReduce")
 segment_reduce = _twins("SegmentReduce")
 embedding_bag = _twins("EmbeddingBag")
+embedding_bag_collection = _twins("EmbeddingBagCollection")
 gather_nd = _twins("GatherNd")
+segment_softmax = _op("SegmentSoftmax")
 sparse_reduce = _op("SparseReduce")
 sparse_reduce_to_sparse = _op("SparseReduceToSparse")
 sparse_split = _op("SparseSplit")
 unsorted_segment_join = _op("UnsortedSegmentJoin")
 snapshot = _reading_op("Snapshot")
+update_rows = _op("UpdateRows")
 
 # These serve gradients.
 bag_of_each_id = _op("BagOfEachId")

@@ -1,8 +1,8 @@
 """Every use of TensorFlow's and Keras's private API. tests/test_private.py covers each."""
 
 import functools
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple, TypeVar
 
 import tensorflow as tf
 from keras.src.backend.common import AutocastScope, global_state
@@ -10,7 +10,8 @@ from tensorflow.python import pywrap_tfe
 from tensorflow.python.distribute import values as distributed_values
 from tensorflow.python.eager import context, core, record
 from tensorflow.python.framework import auto_control_deps_utils, op_def_registry, ops
-from tensorflow.python.ops import resource_variable_ops
+from tensorflow.python.ops import control_flow_util, resource_variable_ops
+from tensorflow.python.ops.parallel_for import pfor
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -57,7 +58,9 @@ def get_attr(op: tf.Operation, name: str) -> Any:
         return _default(op.type, name)
     if isinstance(value, bytes):
         return value.decode()
-    return tuple(value) if isinstance(value, list) else value
+    if isinstance(value, (list, tuple)):
+        return tuple(item.decode() if isinstance(item, bytes) else item for item in value)
+    return value
 
 
 def wants_gradient(op: tf.Operation, *input_indices: int) -> bool:
@@ -72,6 +75,10 @@ def is_tracing_forward_mode() -> bool:
     while graph is not None and not getattr(graph, "name", "").startswith("_jvp_"):
         graph = getattr(graph, "outer_graph", None)
     return graph is not None
+
+
+def is_tracing_for_xla() -> bool:
+    return bool(control_flow_util.GraphOrParentsInXlaContext(ops.get_default_graph()))
 
 
 def may_be_differentiated(tensors: list[tf.Tensor]) -> bool:
@@ -152,3 +159,68 @@ def skip_autograph(function: Function) -> Function:
     """As `tf.autograph.experimental.do_not_convert`, without its cost on every call."""
     function.autograph_info__ = None  # type: ignore[attr-defined]
     return function
+
+
+class Stacked(NamedTuple):
+    """A tensor in `tf.vectorized_map`: the same for every example, or stacked along a new axis."""
+
+    tensor: tf.Tensor
+    is_stacked: bool
+
+
+class StackedOp:
+    """An op that `tf.vectorized_map` asks to run for all examples."""
+
+    def __init__(self, converted: Any) -> None:
+        self._op = converted.op
+        self.type: str = self._op.type
+        self.size = converted.pfor.loop_len_vector[0]
+        self.output_types = [output.dtype for output in self._op.outputs]
+        self.inputs = [Stacked(item.t, item.is_stacked) for item in converted.inputs]
+        self.names: list[str] = []  # The argument that each input belongs to.
+        for arg in self._op.op_def.input_arg:
+            if arg.type_list_attr:
+                self.names += [arg.name] * len(self.attr(arg.type_list_attr))
+            else:
+                self.names += [arg.name] * (self.attr(arg.number_attr) if arg.number_attr else 1)
+        self.stacked_names = {
+            n for n, x in zip(self.names, self.inputs, strict=True) if x.is_stacked
+        }
+
+    def attr(self, name: str) -> Any:
+        return get_attr(self._op, name)
+
+    def tensors(self, stacking: Collection[str] = ()) -> list[tf.Tensor]:
+        """The inputs, with those of the named arguments stacked if they were not."""
+        return [
+            tf.repeat(x.tensor[None], self.size, 0)
+            if name in stacking and not x.is_stacked
+            else x.tensor
+            for name, x in zip(self.names, self.inputs, strict=True)
+        ]
+
+    def run(self, inputs: list[tf.Tensor], **integer_attrs: int) -> list[tf.Tensor]:
+        attrs = dict(self._op.node_def.attr)
+        attrs.update({name: tf.compat.v1.AttrValue(i=i) for name, i in integer_attrs.items()})
+        return list(pfor._create_op(self.type, inputs, self.output_types, attrs).outputs)
+
+
+def register_vectorization(op_type: str, rule: Callable[[StackedOp], list[Stacked]]) -> None:
+    pfor.RegisterPFor(op_type)(lambda op: [pfor.wrap(*output) for output in rule(StackedOp(op))])
+
+
+def optimizer_slots(optimizer: Any, variable: Any) -> list[Any]:
+    """The slots of Keras's Adagrad or Adam for `variable`, in the order that UpdateRows takes."""
+    lists = ("_accumulators", "_momentums", "_velocities", "_velocity_hats")
+    index = optimizer._get_variable_index(variable)
+    return [getattr(optimizer, name)[index].value for name in lists if hasattr(optimizer, name)]
+
+
+class ClippingHook:
+    """Lets a Keras optimizer wrap the step that clips its gradients."""
+
+    def clip_with(self, clip: Callable[[list[Any]], list[Any]], grads: list[Any]) -> list[Any]:
+        raise NotImplementedError
+
+    def _clip_gradients(self, grads: list[Any]) -> list[Any]:
+        return self.clip_with(super()._clip_gradients, grads)  # type: ignore[misc]

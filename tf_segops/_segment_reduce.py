@@ -44,7 +44,8 @@ def segment_reduce(
       combiner: "sum", "mean", "sqrtn", "max", "min" or "prod". The mean divides by the sum of the
         weights and sqrtn by the root of their squares; both give 0 where that is 0.
       indices: The row of `data` that each entry reads, shaped like `segment_ids`.
-      weights: A factor per entry, shaped like `segment_ids`, for floating-point data.
+      weights: For floating-point data, a factor per entry, shaped like `segment_ids`. With one more
+        axis, a factor per entry and head, where the heads are the first axis of a row.
       empty_value: The scalar that fills a segment without entries.
       name: A name for the op.
 

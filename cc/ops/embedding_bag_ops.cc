@@ -101,11 +101,18 @@ class BagOfEachIdKernel : public BagKernel {
     tf::Tensor* output;
     SEGOPS_TRY(call.Size(num_rows_, &num_rows));
     SEGOPS_TRY(input.Read(call, arguments_, rules_, num_rows));
+    if (checks_ids_) {
+      // A lookup with no columns only checks.
+      SEGOPS_TRY(call.engine().EmbeddingBag(input.bags, {}, {{dtype_, nullptr, num_rows, 0}},
+                                            {dtype_, nullptr, input.bags.num_bags, 0}));
+    }
     const Shape ids = input.bags.ids.shape;
     SEGOPS_TRY(call.AllocateOutput(0, {{ids.begin(), ids.end()}}, &output));
     return call.engine().BagOfEachId(input.bags, static_cast<int64_t*>(output->data()));
   }
 
+  const bool checks_ids_ = Attr<bool>("checks_ids");
+  const DType dtype_ = EngineType(Attr<tf::DataType>("Tweights"));
   const Argument num_rows_ = Find("num_rows");
 };
 
@@ -139,6 +146,7 @@ SEGOPS_REGISTER_WITH_RESOURCE_TWIN("EmbeddingBag", EMBEDDING_BAG_SIGNATURE, Infe
 REGISTER_OP("Segops>BagOfEachId")
     .Input("num_rows: int64")
     .BAGS_SIGNATURE.Output("bag_numbers: int64")
+    .Attr("checks_ids: bool = false")
     .SetShapeFn(ShapeFunction<InferBagOfEachId>);
 SEGOPS_REGISTER_KERNEL("Segops>BagOfEachId", BagOfEachIdKernel, {}, {"num_rows", "dense_shape"});
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/public/version.h"
@@ -10,6 +11,7 @@ namespace segops {
 namespace {
 
 using tf::shape_inference::InferenceContext;
+using Shapes = std::vector<PartialShape>;
 using Rule = FunctionRef<Status(InferenceContext&)>;
 
 bool IsKnown(const PartialShape& shape) {
@@ -18,18 +20,15 @@ bool IsKnown(const PartialShape& shape) {
 
 class Inferrer {
  public:
-  Inferrer(const Node& node, const tf::OpDef& op, const std::vector<BoundedShape>& inputs,
-           FunctionRef<KnownValue(int)> resolve)
-      : node_(node), op_(op), inputs_(inputs), resolve_(resolve) {}
+  Inferrer(const Node& node, const tf::OpDef& op, FunctionRef<KnownValue(int)> resolve)
+      : node_(node), op_(op), resolve_(resolve) {}
 
-  // Applies `rule` to the exact shapes or to the bounds, again as long as it asks for new values.
-  Status Apply(bool to_bounds, Rule rule) {
+  // Applies `rule` again as long as it asks for new values, or with `to_bounds` for their bounds.
+  Status Apply(const Shapes& inputs, bool to_bounds, Rule rule) {
+    std::vector<tf::PartialTensorShape> shapes;
+    for (const PartialShape& input : inputs) shapes.emplace_back(input.dims);
     for (;;) {
-      std::vector<tf::PartialTensorShape> shapes;
-      std::vector<const tf::Tensor*> tensors(inputs_.size());
-      for (const BoundedShape& input : inputs_) {
-        shapes.emplace_back((to_bounds ? input.bounds : input.exact).dims);
-      }
+      std::vector<const tf::Tensor*> tensors(inputs.size());
       for (const auto& [index, known] : values_) {
         if (known.value && (to_bounds || !known.is_bound)) tensors[index] = &*known.value;
       }
@@ -54,7 +53,7 @@ class Inferrer {
  private:
   const Node& node_;
   const tf::OpDef& op_;
-  const std::vector<BoundedShape>& inputs_;
+
   const FunctionRef<KnownValue(int)> resolve_;
   std::map<int, KnownValue> values_;
 };
@@ -65,10 +64,15 @@ Status InferResults(const Kernel& kernel, const std::vector<BoundedShape>& input
                     FunctionRef<KnownValue(int)> resolve, std::vector<BoundedShape>* results) {
   const tf::OpRegistrationData* op;
   SEGOPS_TRY(FromTf(tf::OpRegistry::Global()->LookUp(kernel.node().def.op(), &op)));
-  Inferrer inferrer(kernel.node(), op->op_def, inputs, resolve);
+  Inferrer inferrer(kernel.node(), op->op_def, resolve);
   results->resize(kernel.node().output_types.size());
+  Shapes shapes, input_bounds;
+  for (const BoundedShape& input : inputs) {
+    shapes.push_back(input.exact);
+    input_bounds.push_back(input.bounds);
+  }
   const auto infer = [&](PartialShape BoundedShape::* part) {
-    return inferrer.Apply(part == &BoundedShape::bounds, [&](InferenceContext& context) {
+    return inferrer.Apply(shapes, part == &BoundedShape::bounds, [&](InferenceContext& context) {
       SEGOPS_TRY(FromTf(op->shape_inference_fn(&context)));
       for (int i = 0; i < context.num_outputs(); ++i) {
         (*results)[i].*part = Inference(&context, false).FromHandle(context.output(i));
@@ -76,18 +80,30 @@ Status InferResults(const Kernel& kernel, const std::vector<BoundedShape>& input
       return Status();
     });
   };
-
   SEGOPS_TRY(infer(&BoundedShape::exact));
-  for (BoundedShape& result : *results) result.bounds = result.exact;
-  if (std::all_of(results->begin(), results->end(), [](auto& r) { return IsKnown(r.exact); })) {
-    return {};
-  }
   SEGOPS_TRY(infer(&BoundedShape::bounds));
+
+  // An axis may have to equal one with another bound, or a static one. Either will do for it.
+  std::set<int64_t> sizes;
+  for (const PartialShape& bounds : input_bounds)
+    sizes.insert(bounds.dims.begin(), bounds.dims.end());
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    for (int64_t axis = 0; axis < shapes[i].rank(); ++axis) {
+      const auto fits = [&](int64_t size) {
+        shapes[i].dims[axis] = size;
+        return infer(&BoundedShape::bounds).ok();
+      };
+      if (shapes[i].dim(axis) == kUnknown && !fits(input_bounds[i].dim(axis)) &&
+          std::none_of(sizes.rbegin(), sizes.rend(), fits)) {
+        shapes[i].dims[axis] = kUnknown;
+      }
+    }
+  }
 
   for (BoundedShape& result : *results) {
     PartialShape& bounds = result.bounds;
     if (bounds.rank() > 0 && bounds.dim(0) == kUnknown) {
-      SEGOPS_TRY(inferrer.Apply(true, [&](InferenceContext& context) {
+      SEGOPS_TRY(inferrer.Apply(input_bounds, true, [&](InferenceContext& context) {
         return kernel.BoundRows(Inference(&context, false), &bounds.dims[0]);
       }));
     }

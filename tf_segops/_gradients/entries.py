@@ -18,13 +18,16 @@ class Entries:
     segment_ids: tf.Tensor
     num_segments: Any
     rows: tf.Tensor | None = None  # None when entry i reads row i.
-    weights: tf.Tensor | None = None
+    weights: tf.Tensor | None = None  # A vector, or a matrix with a column per head.
 
     def replace(self, **changes: Any) -> "Entries":
         return dataclasses.replace(self, **changes)
 
     def numbers(self) -> tf.Tensor:
         return tf.range(tf.size(self.segment_ids, tf.int64))
+
+    def ones(self, dtype: tf.DType) -> tf.Tensor:
+        return tf.ones(as_shape(shape_of(self.segment_ids)), dtype)
 
     def one_per_segment(self) -> "Entries":
         """The same entries, each in a segment of its own."""
@@ -41,6 +44,12 @@ def shape_of(tensor: tf.Tensor) -> Any:
     return tensor.shape.as_list() if tensor.shape.is_fully_defined() else tf.shape(tensor, tf.int64)
 
 
+def as_shape(shape: Any) -> Any:
+    """A shape for a stock op. Under XLA those take dynamic sizes only as int32."""
+    is_dynamic = tf.is_symbolic_tensor(shape) and _private.is_tracing_for_xla()
+    return tf.cast(shape, tf.int32) if is_dynamic else shape
+
+
 def count_rows(shards: list[tf.Tensor]) -> Any:
     return sum((shape_of(shard)[0] for shard in shards[1:]), shape_of(shards[0])[0])
 
@@ -54,14 +63,15 @@ def flatten(tensor: tf.Tensor | None) -> tf.Tensor | None:
 
 
 def reshape_like(tensor: tf.Tensor | None, like: tf.Tensor) -> tf.Tensor | None:
-    return None if tensor is None else tf.reshape(tensor, shape_of(like))
+    return None if tensor is None else tf.reshape(tensor, as_shape(shape_of(like)))
 
 
 def merge_leading_axes(tensor: tf.Tensor, count: Any, size: Any) -> tf.Tensor:
     """Merges the first `count` axes into one of `size`, which -1 could not find if empty."""
     if isinstance(count, int) and count == 1:
         return tensor
-    return tf.reshape(tensor, tf.concat([[as_int64(size)], tf.shape(tensor, tf.int64)[count:]], 0))
+    shape = tf.concat([[as_int64(size)], tf.shape(tensor, tf.int64)[count:]], 0)
+    return tf.reshape(tensor, as_shape(shape))
 
 
 def rank_of(tensor: tf.Tensor) -> Any:
@@ -139,10 +149,14 @@ def unique_rows(entries: Entries, num_rows: Any) -> tuple[tf.Tensor, Entries]:
 def entry_dots(
     shards: list[tf.Tensor], grad: tf.Tensor, entries: Entries, sparse_gradient: bool = False
 ) -> tf.Tensor:
-    """For each entry, the dot product of its row of the table and its segment's row of `grad`."""
-    return _ops.entry_dots(Tdots=compute_type(grad.dtype), sparse_gradient=sparse_gradient)(
-        shards, grad, entries.segment_ids, wide_rows(entries)
-    )
+    """For each entry, the dot product of its row of the table and its segment's row of `grad`.
+
+    Entries with weights per head get one for each head.
+    """
+    per_head = entries.weights is not None and entries.weights.shape.rank == 2
+    return _ops.entry_dots(
+        Tdots=compute_type(grad.dtype), sparse_gradient=sparse_gradient, per_head=per_head
+    )(shards, grad, entries.segment_ids, wide_rows(entries))
 
 
 def transposed_sum(
@@ -168,22 +182,24 @@ def slices_per_shard(
     shards: list[tf.Tensor], values: tf.Tensor, rows: tf.Tensor
 ) -> list[tf.IndexedSlices]:
     """Splits the gradient of sorted `rows` of a table."""
-    shapes = [as_tensor(shape_of(shard)) for shard in shards]
+    shapes = [as_tensor(as_shape(shape_of(shard))) for shard in shards]
     if len(shards) == 1:
         return [tf.IndexedSlices(values, rows, shapes[0])]
-    sizes = tf.stack([as_int64(shape[0]) for shape in shapes])
-    starts = tf.cumsum(sizes, exclusive=True)
-    rows = cast(rows, tf.int64)
-    ends = tf.searchsorted(rows, starts + sizes, out_type=tf.int64)
-    counts = ends - tf.pad(ends[:-1], [[1, 0]])
-    parts = zip(
-        tf.split(values, counts), tf.split(rows, counts), tf.unstack(starts), shapes, strict=True
+    # Under XLA, tf.split takes no such sizes, and tf.where goes wrong on a dynamic input.
+    sizes = tf.stack([as_int64(shape_of(shard)[0]) for shard in shards])
+    own_rows, positions, _ = _ops.sparse_split(num_split=len(shards))(
+        cast(rows, tf.int64)[:, None],
+        Entries(rows, None).numbers(),
+        tf.reduce_sum(sizes, keepdims=True),
+        0,
+        [sizes],
     )
     return [
-        tf.IndexedSlices(part, part_rows - start, shape) for part, part_rows, start, shape in parts
+        tf.IndexedSlices(spread(values, Entries(own, None)), tf.squeeze(indices, 1), shape)
+        for indices, own, shape in zip(own_rows, positions, shapes, strict=True)
     ]
 
 
 def is_empty(entries: Entries) -> tf.Tensor:
     """Whether each segment is without entries."""
-    return tf.equal(sum_by_segment(tf.ones(shape_of(entries.segment_ids)), entries), 0)
+    return tf.equal(sum_by_segment(entries.ones(tf.float32), entries), 0)

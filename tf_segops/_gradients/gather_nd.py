@@ -24,4 +24,4 @@ def _gather_nd(op: tf.Operation, grad: tf.Tensor) -> list[Any]:
         return steps.transposed_sum([params], grad, entries, sparse=True)
     depth = batch_dims + steps.shape_of(indices)[-1]
     sums = steps.sum_by_segment(grad, Entries(slices, tf.reduce_prod(shape[:depth])))
-    return [tf.reshape(sums, shape)]
+    return [tf.reshape(sums, steps.as_shape(shape))]

@@ -40,10 +40,10 @@ def differentiate(reduction: Reduction, grad: tf.Tensor) -> Gradients:
     return _nonlinear(reduction, grad)
 
 
-def _reciprocal_divisors(entries: Entries, combiner: str, dtype: tf.DType) -> tf.Tensor:
+def reciprocal_divisors(entries: Entries, combiner: str, dtype: tf.DType) -> tf.Tensor:
     """What a mean or sqrtn multiplies each segment's sum by."""
     if entries.weights is None:
-        masses = tf.ones(steps.shape_of(entries.segment_ids), dtype)
+        masses = entries.ones(dtype)
     else:
         masses = cast(entries.weights, tf.float64)  # As the forward pass sums them.
         masses = tf.square(masses) if combiner == "sqrtn" else masses
@@ -54,20 +54,30 @@ def _reciprocal_divisors(entries: Entries, combiner: str, dtype: tf.DType) -> tf
     return cast(invert(totals + is_zero) - is_zero, dtype)
 
 
+def scale_for_transposing(
+    reduction: Reduction, grad: tf.Tensor
+) -> tuple[Entries, tf.Tensor, tf.Tensor | None]:
+    """Restates a mean or sqrtn as a weighted sum, with the divisors in the weights or in `grad`.
+
+    The third result is each entry's reciprocal divisor, if it went into the weights.
+    """
+    entries, dtype, wide_type = reduction.entries, grad.dtype, compute_type(grad.dtype)
+    if reduction.combiner == "sum":
+        return entries, grad, None
+    reciprocals = reciprocal_divisors(entries, reduction.combiner, wide_type.real_dtype)
+    # Scaling segments is cheaper than scaling entries, but would round a half type twice.
+    if entries.weights is None and (entries.rows is None or dtype is wide_type):
+        factors = steps.per_row(cast(reciprocals, wide_type), grad)
+        return entries, cast(cast(grad, wide_type) * factors, dtype), None
+    weights = scales = steps.spread(reciprocals, entries)
+    if entries.weights is not None:
+        weights = tf.math.multiply_no_nan(entries.weights, scales)
+    return entries.replace(weights=weights), grad, scales
+
+
 def _linear(reduction: Reduction, grad: tf.Tensor) -> Gradients:
-    entries, combiner = reduction.entries, reduction.combiner
-    dtype, wide_type = grad.dtype, compute_type(grad.dtype)
-    coefficients, scales = entries.weights, None
-    if combiner != "sum":
-        reciprocals = _reciprocal_divisors(entries, combiner, wide_type.real_dtype)
-        # Scaling segments is cheaper than scaling entries, but would round a half type twice.
-        if entries.weights is None and (entries.rows is None or dtype is wide_type):
-            factors = steps.per_row(cast(reciprocals, wide_type), grad)
-            grad = cast(cast(grad, wide_type) * factors, dtype)
-        else:
-            coefficients = scales = steps.spread(reciprocals, entries)
-            if entries.weights is not None:
-                coefficients = tf.math.multiply_no_nan(entries.weights, scales)
+    entries, grad, scales = scale_for_transposing(reduction, grad)
+    combiner, dtype, coefficients = reduction.combiner, grad.dtype, entries.weights
     if entries.rows is None:
         if coefficients is None:
             return Gradients([steps.spread(grad, entries)])
@@ -88,9 +98,8 @@ def _linear(reduction: Reduction, grad: tf.Tensor) -> Gradients:
         return Gradients([], weights_grad)
     # An update that ran while the dots still read the table's snapshot would have to copy it.
     with tf.control_dependencies(optional(dots)):
-        scaled = entries.replace(weights=coefficients)
         shard_grads = steps.transposed_sum(
-            reduction.shards, grad, scaled, reduction.sparse_gradient
+            reduction.shards, grad, entries, reduction.sparse_gradient
         )
     return Gradients(shard_grads, weights_grad)
 

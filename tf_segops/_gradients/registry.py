@@ -7,27 +7,36 @@ import tensorflow as tf
 
 from tf_segops import _private
 from tf_segops._arguments import as_tensor
+from tf_segops._table import placed_on, unusual_device
 
 GradientFunction = Callable[[tf.Operation, tf.Tensor], list[Any]]
 
 
-def gradient_of(*names: str, output: int = 0) -> Callable[[GradientFunction], GradientFunction]:
-    """Registers a function of an op and the dense gradient of its one differentiable output.
+def register_gradient(function: Callable[..., list[Any]], *names: str) -> None:
+    """`function` takes an op and its outputs' gradients. Its result is padded with None."""
 
-    The list that it returns is padded with None for the remaining inputs.
-    """
+    def gradient(op: tf.Operation, *grads: Any) -> list[Any]:
+        # Beside the op, which may be beside a table that must not cross the network.
+        with placed_on(unusual_device(op.outputs[0])):
+            results = function(op, *grads)
+        if _private.is_tracing_forward_mode():  # Which cannot transpose IndexedSlices.
+            results = [None if result is None else as_tensor(result) for result in results]
+        return results + [None] * (len(op.inputs) - len(results))
+
+    for name in names:
+        tf.RegisterGradient(f"Segops>{name}")(gradient)
+
+
+def gradient_of(*names: str, output: int = 0) -> Callable[[GradientFunction], GradientFunction]:
+    """Registers a function of an op and the dense gradient of its one differentiable output."""
 
     def register(function: GradientFunction) -> GradientFunction:
         def gradient(op: tf.Operation, *grads: Any) -> list[Any]:
             grad = grads[output]
             differentiable = grad is not None and (grad.dtype.is_floating or grad.dtype.is_complex)
-            results = function(op, as_tensor(grad)) if differentiable else []
-            if _private.is_tracing_forward_mode():  # Which cannot transpose IndexedSlices.
-                results = [None if result is None else as_tensor(result) for result in results]
-            return results + [None] * (len(op.inputs) - len(results))
+            return function(op, as_tensor(grad)) if differentiable else []
 
-        for name in names:
-            tf.RegisterGradient(f"Segops>{name}")(gradient)
+        register_gradient(gradient, *names)
         return function
 
     return register

@@ -1,5 +1,6 @@
 """Gradients of the segment ops."""
 
+import dataclasses
 from typing import Any
 
 import tensorflow as tf
@@ -34,7 +35,7 @@ def _gradients(op: tf.Operation, inputs: Inputs, grad: tf.Tensor) -> list[Any]:
         steps.flatten(ids),
         steps.shape_of(grad)[0],
         steps.flatten(inputs["indices"]),
-        steps.flatten(weights),
+        _flatten_weights(weights, ids),
     )
     gathers = entries.rows is not None
     if not gathers:
@@ -53,7 +54,10 @@ def _gradients(op: tf.Operation, inputs: Inputs, grad: tf.Tensor) -> list[Any]:
         wants_data=inputs.wants("data"),
         wants_weights=inputs.wants("weights"),
     )
-    shard_grads, weights_grad, _ = differentiate(reduction, grad)
+    if weights is not None and None in (ids.shape.rank, weights.shape.rank):
+        shard_grads, weights_grad = _with_unknown_heads(reduction, grad)
+    else:
+        shard_grads, weights_grad, _ = differentiate(reduction, grad)
     if not gathers and shards[0] is not data:
         shard_grads = [steps.reshape_like(shard_grad, data) for shard_grad in shard_grads]
     return inputs.arrange(
@@ -66,3 +70,45 @@ def _gradients(op: tf.Operation, inputs: Inputs, grad: tf.Tensor) -> list[Any]:
 def _empty_value_gradient(entries: Entries, grad: tf.Tensor) -> tf.Tensor:
     is_empty = steps.per_row(steps.is_empty(entries), grad)
     return tf.reduce_sum(tf.where(is_empty, grad, tf.zeros([], grad.dtype)))
+
+
+def _with_unknown_heads(reduction: Reduction, grad: tf.Tensor) -> tuple[list[Any], Any]:
+    """Gives rows an axis of heads, of size 1 if the weights turn out to have none."""
+    entries, row_shape = reduction.entries, tf.shape(grad)[1:]
+    count = tf.size(entries.segment_ids)
+    heads = tf.maximum(tf.size(entries.weights) // tf.maximum(count, 1), 1)
+
+    def with_heads(rows: tf.Tensor) -> tf.Tensor:
+        return tf.reshape(rows, [tf.shape(rows)[0], heads, tf.reduce_prod(row_shape) // heads])
+
+    def without_heads(rows: Any) -> Any:
+        if isinstance(rows, tf.IndexedSlices):
+            shape = tf.concat([rows.dense_shape[:1], tf.cast(row_shape, rows.dense_shape.dtype)], 0)
+            return tf.IndexedSlices(without_heads(rows.values), rows.indices, shape)
+        return tf.reshape(rows, tf.concat([tf.shape(rows)[:1], row_shape], 0))
+
+    restated = dataclasses.replace(
+        reduction,
+        shards=list(map(with_heads, values_of(reduction.shards, grad.dtype))),
+        entries=entries.replace(weights=tf.reshape(entries.weights, [count, heads])),
+        output=None,
+    )
+    gradients = differentiate(restated, with_heads(grad))
+    return list(map(without_heads, gradients.shards)), gradients.weights
+
+
+def _flatten_weights(weights: tf.Tensor | None, ids: tf.Tensor) -> tf.Tensor | None:
+    if weights is None or ids.shape.rank is None or weights.shape.rank != ids.shape.rank + 1:
+        return steps.flatten(weights)
+    return steps.merge_leading_axes(weights, ids.shape.rank, tf.size(ids, tf.int64))
+
+
+@gradient_of("SegmentSoftmax")
+def _softmax(op: tf.Operation, grad: tf.Tensor) -> list[Any]:
+    _, segment_ids, num_segments = op.inputs
+    entries = Entries(segment_ids, num_segments)
+    # What a dropped entry is given must not reach its gradient, even as NaN.
+    products = tf.math.multiply_no_nan(grad, op.outputs[0])
+    return [
+        products - op.outputs[0] * steps.spread(steps.sum_by_segment(products, entries), entries)
+    ]

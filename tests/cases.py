@@ -1,0 +1,118 @@
+"""A call of every op, for the tests of each way to run one. Eager results are the reference.
+
+A case is a function of `x`, a 6 x 2 float matrix, and `ids`, six integers in [0, 4).
+"""
+
+import numpy as np
+import tensorflow as tf
+
+import tf_segops as so
+from tf_segops._bag_collection import Feature, look_up_features
+
+X = tf.constant(np.random.default_rng(0).uniform(0.5, 1.5, (6, 2)) * [1, -1], tf.float32)
+IDS = tf.constant([3, 0, 3, 1, 0, 3], tf.int64)
+SORTED = [0, 0, 2, 2, 2, 3]
+
+
+def as_ragged(values):
+    return tf.RaggedTensor.from_row_splits(values, [0, 2, 2, 6], validate=False)
+
+
+def as_sparse(values):
+    return tf.SparseTensor([[0, 0], [0, 1], [2, 0], [2, 1], [2, 2], [2, 3]], values, [3, 4])
+
+
+def as_padded(values):
+    return tf.reshape(values, [2, 3])
+
+
+def scattered(x, ids):
+    return tf.SparseTensor(tf.stack([ids, SORTED], 1), x[:, 0], [4, 5])
+
+
+def collection(x, ids):
+    features = [
+        Feature("a", 0, "mean", as_ragged(ids), None),
+        Feature("b", 1, "sum", as_padded(tf.cast(ids, tf.int32)), as_padded(x[:, 0])),
+        Feature("c", 0, "sqrtn", as_sparse(ids), as_sparse(x[:, 1])),
+        Feature("d", 0, "max", as_padded(ids), None),
+    ]
+    return tf.concat(look_up_features([x, x * x], features, {"padding_id": (1,)}), 0)
+
+
+def lookup(layout, weighted=False, **options):
+    def case(x, ids):
+        return so.embedding_bag(x, layout(ids), layout(x[:, 0]) if weighted else None, **options)
+
+    return case
+
+
+def reduction(name, *arguments):
+    if name.startswith("unsorted"):
+        return lambda x, ids: getattr(so.math, name)(x, ids - 1, *arguments)
+    return lambda x, ids: getattr(so.math, name)(x, SORTED)
+
+
+def general(combiner):
+    return lambda x, ids: so.segment_reduce(
+        x, ids, 4, combiner, indices=ids[::-1], weights=x[:, 0], empty_value=x[0, 0]
+    )
+
+
+CASES = {
+    **{f"segment_{c}": reduction(f"segment_{c}") for c in ("mean", "max", "prod")},
+    **{
+        f"unsorted_{c}": reduction(f"unsorted_segment_{c}", 4)
+        for c in ("sum", "sqrt_n", "min", "prod")
+    },
+    "sparse_segment_mean": lambda x, ids: so.sparse.segment_mean(x, ids, SORTED, 5),
+    "sparse_segment_sum": lambda x, ids: so.sparse.segment_sum(x, ids, SORTED, None, None, True),
+    "segment_reduce_mean": general("mean"),
+    "segment_reduce_max": general("max"),
+    "heads": lambda x, ids: so.segment_reduce(
+        tf.stack([x, x * x], 2), ids, 4, "mean", indices=ids[::-1], weights=x
+    ),
+    "softmax": lambda x, ids: so.segment_softmax(x, ids - 1, 3),
+    "padded_bag": lookup(as_padded, padding_id=0),
+    "ragged_bag": lookup(as_ragged, True, combiner="sqrtn"),
+    "sparse_bag": lookup(as_sparse, combiner="max"),
+    "clipped_bag": lookup(as_padded, True, max_norm=1.2),
+    "ignoring_bag": lambda x, ids: so.embedding_bag(
+        x, as_padded(ids * 3 - 1), bad_indices_policy="IGNORE"
+    ),
+    "sharded_bag": lambda x, ids: so.embedding_bag([x[:2], x[2:]], as_ragged(ids)),
+    "safe_lookup": lambda x, ids: so.nn.safe_embedding_lookup_sparse(
+        x, as_sparse(ids - 1), as_sparse(x[:, 0] - 0.7), default_id=5
+    ),
+    "collection": collection,
+    "gather_rows": lambda x, ids: so.gather_nd(x, ids[:, None]),
+    "gather_batched": lambda x, ids: so.gather_nd(x, ids[:, None], 1, bad_indices_policy="IGNORE"),
+    "sparse_sum": lambda x, ids: so.sparse.reduce_sum(scattered(x, ids), 1),
+    "sparse_min": lambda x, ids: so.sparse.reduce_min(scattered(x, ids), 0, keepdims=True),
+    "sparse_to_sparse": lambda x, ids: (
+        so.sparse.reduce_max(scattered(x, ids), 0, output_is_sparse=True).values
+    ),
+    "split": lambda x, ids: so.sparse.split(scattered(x, ids), 2, 1)[0].values,
+    "split_by_sizes": lambda x, ids: (
+        so.sparse.split(scattered(x, ids), axis=-1, sizes=[2, -1])[1].values
+    ),
+}
+
+
+def with_gradient(case):
+    """The result and the dense gradient of a loss in which each element counts differently."""
+
+    def both(x, ids):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            result = case(x, ids)
+            loss = tf.reduce_sum(tf.sin(tf.clip_by_value(result, -9, 9)))
+        return result, tf.convert_to_tensor(tape.gradient(loss, x))
+
+    return both
+
+
+def assert_same(got, want):
+    for own, expected in zip(tf.nest.flatten(got), tf.nest.flatten(want), strict=True):
+        assert own.shape == expected.shape
+        np.testing.assert_allclose(own, expected, rtol=1e-5, atol=1e-5)

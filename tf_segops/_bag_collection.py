@@ -1,0 +1,68 @@
+"""The lookups of several features, in one op call."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tf_segops import _ops
+from tf_segops._arguments import LINEAR_COMBINERS, TensorLike, as_weights, cast, optional
+from tf_segops._bags import as_bags
+from tf_segops._embedding_bag import look_up
+from tf_segops._table import Table, shards_of
+
+
+@dataclasses.dataclass
+class Feature:
+    name: str
+    table: int
+    combiner: str
+    ids: TensorLike
+    weights: TensorLike | None
+
+
+def look_up_features(
+    tables: Sequence[TensorLike], features: Sequence[Feature], rules: dict[str, Any]
+) -> list[tf.Tensor | tf.RaggedTensor]:
+    """`rules` holds the op's attributes for which ids count."""
+    shards = [shards_of(table) for table in tables]
+    opened = Table([own[0] for own in shards])
+    if opened.is_scattered or any(len(own) > 1 for own in shards):
+        return [
+            look_up(tables[f.table], f.ids, f.weights, f.combiner, None, None, rules)
+            for f in features
+        ]
+
+    all_bags = [as_bags(feature.ids, feature.weights, "sparse") for feature in features]
+    weights = [as_weights(w, opened.dtype) for bags in all_bags for w in optional(bags.weights)]
+    is_linear = all(feature.combiner in LINEAR_COMBINERS for feature in features)
+    opened.snapshot_for_lookup("sum" if is_linear else "max", weights, [])
+    op = opened.bind(
+        _ops.embedding_bag_collection,
+        num_features=len(features),
+        feature_names=tuple(feature.name for feature in features),
+        feature_tables=tuple(feature.table for feature in features),
+        combiners=tuple(feature.combiner for feature in features),
+        layouts=tuple(bags.layout for bags in all_bags),
+        weighted=tuple(bags.weights is not None for bags in all_bags),
+        **rules,
+    )
+    outputs = op(
+        opened.shards,
+        [bags.ids for bags in all_bags],
+        [cast(partition, tf.int64) for bags in all_bags for partition in bags.partition],
+        [shape for bags in all_bags for shape in bags.dense_shape],
+        weights,
+        [
+            cast(partition, tf.int64)
+            for bags in all_bags
+            if bags.weights is not None
+            for partition in bags.weight_partition or bags.partition
+        ],
+        name=None,
+    )
+    return [
+        output if bags.finish is None else bags.finish(output)
+        for bags, output in zip(all_bags, outputs, strict=True)
+    ]

@@ -1,0 +1,115 @@
+"""The gradient of a collection of lookups: one sum for each table, over all of its features."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from tf_segops import _private
+from tf_segops._arguments import LINEAR_COMBINERS, as_tensor, compute_type
+from tf_segops._gradients import entries as steps
+from tf_segops._gradients.bags import Lookup
+from tf_segops._gradients.entries import Entries
+from tf_segops._gradients.reduction import differentiate, scale_for_transposing
+from tf_segops._gradients.registry import register_gradient
+
+_PER_FEATURE = ("feature_tables", "layouts", "combiners", "weighted")
+_SHARED = ("padding_id", "bad_indices_policy")
+
+
+def list_lookups(attrs: dict[str, Any], inputs: list[list[Any]]) -> Iterator[tuple[int, Lookup]]:
+    """Each feature's table and lookup, given the op's first five lists of inputs."""
+    tables, *others = inputs
+    ids, partitions, dense_shapes, weights = map(iter, others)
+    shared: dict[str, Any] = {name: attrs[name] for name in _SHARED if name in attrs}
+    for table, layout, combiner, weighted in zip(
+        *(attrs[name] for name in _PER_FEATURE),
+        strict=True,
+    ):
+        yield (
+            table,
+            Lookup(
+                [tables[table]],
+                next(ids),
+                [next(partitions)] if layout != "padded" else [],
+                [next(dense_shapes)] if layout.startswith("sparse") else [],
+                next(weights) if weighted else None,
+                combiner,
+                {"layout": layout, **shared},
+            ),
+        )
+
+
+def _collection(op: tf.Operation, *grads: Any) -> list[Any]:
+    attrs = {name: _private.get_attr(op, name) for name in (*_PER_FEATURE, *_SHARED)}
+    inputs, position = [], 0
+    for name in ("tables", "features", "partitions", "dense_shapes", "weights"):
+        count = _private.get_attr(op, f"num_{name}")
+        inputs.append(list(op.inputs[position : position + count]))
+        position += count
+    position -= count
+
+    results: list[Any] = [None] * len(op.inputs)
+    terms: dict[int, list[Any]] = {}
+    lookups = list_lookups(attrs, inputs)
+    for (table, lookup), output, grad in zip(lookups, op.outputs, grads, strict=True):
+        is_weighted = lookup.weights is not None
+        position += is_weighted
+        if grad is None:
+            continue
+        wants_table = _private.wants_gradient(op, table)
+        wants_weights = is_weighted and _private.wants_gradient(op, position - 1)
+        is_linear = lookup.combiner in LINEAR_COMBINERS
+        reduction, grad = lookup.as_reduction(output, as_tensor(grad), wants_table, wants_weights)
+        if wants_weights or not is_linear:
+            gradients = differentiate(
+                dataclasses.replace(reduction, wants_data=not is_linear), grad
+            )
+            if wants_weights:
+                results[position - 1] = steps.reshape_like(gradients.weights, lookup.weights)
+        if wants_table:
+            term = scale_for_transposing(reduction, grad)[:2] if is_linear else gradients.shards[0]
+            terms.setdefault(table, []).append(term)
+
+    # An update that ran while a weight's gradient still read the table would have to copy it.
+    with tf.control_dependencies([result for result in results if result is not None]):
+        for table, own_terms in terms.items():
+            results[table] = _merge(inputs[0][table], own_terms)
+    return results
+
+
+def _merge(table: tf.Tensor, terms: list[Any]) -> tf.IndexedSlices:
+    """A term is IndexedSlices, or entries and the gradient of their segments."""
+    if len(terms) == 1 and isinstance(terms[0], tf.IndexedSlices):
+        return terms[0]
+    parts = [
+        (Entries(term.indices, None, term.indices).one_per_segment(), term.values)
+        if isinstance(term, tf.IndexedSlices)
+        else term
+        for term in terms
+    ]
+    entries, grad = parts[0] if len(parts) == 1 else _concatenate(parts)
+    return steps.transposed_sum([table], grad, entries, sparse=True)[0]
+
+
+def _concatenate(parts: list[tuple[Entries, tf.Tensor]]) -> tuple[Entries, tf.Tensor]:
+    is_weighted = any(entries.weights is not None for entries, _ in parts)
+    ids, rows, weights, start = [], [], [], 0
+    for entries, grad in parts:
+        ids.append(
+            tf.where(entries.segment_ids < 0, entries.segment_ids, entries.segment_ids + start)
+        )
+        rows.append(tf.cast(entries.rows, tf.int64))
+        if is_weighted and entries.weights is None:
+            weights.append(tf.ones_like(entries.rows, compute_type(grad.dtype)))
+        else:
+            weights.append(entries.weights)
+        start += steps.shape_of(grad)[0]
+    merged = Entries(
+        tf.concat(ids, 0), start, tf.concat(rows, 0), tf.concat(weights, 0) if is_weighted else None
+    )
+    return merged, tf.concat([grad for _, grad in parts], 0)
+
+
+register_gradient(_collection, "EmbeddingBagCollection", "ResourceEmbeddingBagCollection")

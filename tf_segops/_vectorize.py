@@ -1,0 +1,100 @@
+"""Rules for `tf.vectorized_map` and `tape.jacobian`.
+
+A rule takes an op's inputs, some of them stacked along a new first axis, and returns its outputs.
+"""
+
+import tensorflow as tf
+
+from tf_segops import _ops, _private
+from tf_segops._private import Stacked, StackedOp
+
+# The inputs whose trailing axes pass through to the first output, each column by itself.
+_ROW_INPUTS = ("data", "params", "inputs", "logits", "grad", "extrema", "directions")
+_MIX_COLUMNS = ("Segops>EntryDots",)
+_UNIQUE_ROWS_OUTPUTS = {"Segops>SparseTransposedSum": 1, "Segops>UniqueRows": 0}
+
+
+def _vectorize(op: StackedOp) -> list[Stacked]:
+    if not op.stacked_names:
+        return [Stacked(output, False) for output in op.run(op.tensors())]
+    kind = op.type.removeprefix("Segops>").removeprefix("Resource")
+    mixes_columns = op.type in _MIX_COLUMNS or "max_norm" in op.names
+    if op.stacked_names <= set(_ROW_INPUTS) and not mixes_columns:
+        return _as_columns(op)
+    if kind == "GatherNd" and ("params" in op.stacked_names or op.attr("batch_dims") == 0):
+        return _as_batch_of_indices(op)
+    if kind == "EmbeddingBag" and op.attr("layout") == "padded":
+        if op.stacked_names <= {"ids", "weights"}:
+            return [Stacked(op.run(op.tensors(stacking=("ids", "weights")))[0], True)]
+    elif kind == "UnsortedSegmentReduce" and "num_segments" not in op.stacked_names:
+        return _as_more_segments(op)
+    return _in_a_loop(op)
+
+
+def _roll_axes(tensor: tf.Tensor, shift: int) -> tf.Tensor:
+    rank = tensor.shape.rank
+    if rank is None:
+        return tf.transpose(tensor, tf.roll(tf.range(tf.rank(tensor)), shift, 0))
+    return tf.transpose(tensor, [(axis - shift) % rank for axis in range(rank)])
+
+
+def _as_columns(op: StackedOp) -> list[Stacked]:
+    inputs = [
+        _roll_axes(tensor, -1) if name in _ROW_INPUTS else tensor
+        for name, tensor in zip(op.names, op.tensors(stacking=_ROW_INPUTS), strict=True)
+    ]
+    first, *others = op.run(inputs)
+    return [Stacked(_roll_axes(first, 1), True), *(Stacked(other, False) for other in others)]
+
+
+def _as_batch_of_indices(op: StackedOp) -> list[Stacked]:
+    batch_dims = op.attr("batch_dims") + ("params" in op.stacked_names)
+    return [Stacked(op.run(op.tensors(stacking=("indices",)), batch_dims=batch_dims)[0], True)]
+
+
+def _as_more_segments(op: StackedOp) -> list[Stacked]:
+    data, ids, count = op.tensors(stacking=("data", "segment_ids"))
+    ids, count, size = (tf.cast(x, tf.int64) for x in (ids, count, op.size))
+
+    def all_at_once() -> tf.Tensor:
+        starts = _roll_axes(tf.broadcast_to(tf.range(size) * count, _rolled_shape(ids)), 1)
+        reduce = _ops.unsorted_segment_reduce(combiner=op.attr("combiner"))
+        flat = reduce(data, tf.where(ids < 0, ids, ids + starts), size * count)
+        return tf.reshape(flat, tf.concat([[size, count], tf.shape(flat, tf.int64)[1:]], 0))
+
+    # An id that is too large would land in the next example. The loop raises for it.
+    result = tf.cond(tf.reduce_any(ids >= count), lambda: _in_a_loop(op)[0].tensor, all_at_once)
+    return [Stacked(result, True)]
+
+
+def _rolled_shape(tensor: tf.Tensor) -> tf.Tensor:
+    return tf.roll(tf.shape(tensor), -1, 0)
+
+
+def _in_a_loop(op: StackedOp) -> list[Stacked]:
+    def one_example(index: tf.Tensor) -> list[tf.Tensor]:
+        inputs = [tf.gather(x.tensor, index) if x.is_stacked else x.tensor for x in op.inputs]
+        outputs = op.run(inputs)
+        if op.type in _UNIQUE_ROWS_OUTPUTS:
+            _pad_unique_rows(outputs, _UNIQUE_ROWS_OUTPUTS[op.type], inputs[1])
+        return outputs
+
+    outputs = tf.map_fn(one_example, tf.range(op.size), fn_output_signature=op.output_types)
+    return [Stacked(output, True) for output in outputs]
+
+
+def _pad_unique_rows(outputs: list[tf.Tensor], rows_index: int, entries: tf.Tensor) -> None:
+    """Gives every example as many rows as entries: the last row again, with no gradient."""
+    rows = outputs[rows_index]
+    missing = tf.size(entries) - tf.size(rows)
+    outputs[rows_index] = tf.concat(
+        [rows, tf.fill([missing], tf.reduce_max(tf.pad(rows, [[1, 0]])))], 0
+    )
+    for index in range(rows_index):
+        values = outputs[index]
+        zeros = tf.zeros(tf.concat([[missing], tf.shape(values)[1:]], 0), values.dtype)
+        outputs[index] = tf.concat([values, zeros], 0)
+
+
+for _name in _ops.NAMES:
+    _private.register_vectorization(f"Segops>{_name}", _vectorize)

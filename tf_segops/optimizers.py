@@ -1,0 +1,129 @@
+"""Keras optimizers whose sparse steps merge repeated rows and touch no others.
+
+Each takes the arguments of the Keras optimizer that it extends, and updates a variable with a dense
+gradient as that does.
+
+>>> import keras
+>>> table = keras.Variable(tf.zeros([3, 1]))
+>>> repeats = tf.IndexedSlices(tf.ones([100, 1]), tf.fill([100], 2), [3, 1])
+>>> so.optimizers.Adagrad(1.0, initial_accumulator_value=0.0).apply([repeats], [table])
+>>> table.numpy().tolist()
+[[0.0], [0.0], [-1.0]]
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_segops import _ops, _private
+from tf_segops._arguments import as_ids, cast, compute_type
+from tf_segops._gradients.entries import Entries, as_int64, wide_rows
+
+__all__ = ["SGD", "Adagrad", "LazyAdam", "LossScaleOptimizer"]
+
+
+def _merge_repeats(grad: tf.IndexedSlices) -> tf.IndexedSlices:
+    entries = Entries(tf.range(tf.size(grad.indices)), None, grad.indices)
+    num_rows = tf.int64.max if grad.dense_shape is None else grad.dense_shape[0]
+    merged = _ops.sparse_transposed_sum()(
+        grad.values, entries.segment_ids, wide_rows(entries), as_int64(num_rows), []
+    )
+    return tf.IndexedSlices(*merged, grad.dense_shape)
+
+
+class _DivisibleSlices(tf.IndexedSlices):  # type: ignore[misc]
+    """Keras applies `loss_scale_factor` with `/`, which IndexedSlices lack."""
+
+    def __truediv__(self, divisor: float) -> tf.IndexedSlices:
+        return tf.IndexedSlices(self.values / divisor, self.indices, self.dense_shape)
+
+
+def _values(grads: list[Any]) -> list[Any]:
+    return [g.values if isinstance(g, tf.IndexedSlices) else g for g in grads]
+
+
+class _SparseSteps(_private.ClippingHook, keras.optimizers.Optimizer):  # type: ignore[misc]
+    def apply(self, grads: list[Any], trainable_variables: list[Any] | None = None) -> None:
+        if self.loss_scale_factor is not None:
+            grads = [
+                _DivisibleSlices(g.values, g.indices, g.dense_shape)
+                if isinstance(g, tf.IndexedSlices)
+                else g
+                for g in grads
+            ]
+        super().apply(grads, trainable_variables)
+
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        if not isinstance(gradient, tf.IndexedSlices):
+            super().update_step(gradient, variable, learning_rate)
+            return
+        dtype = tf.as_dtype(variable.dtype)
+        wide_type = compute_type(dtype)
+        storage = variable.value if isinstance(variable, keras.Variable) else variable
+        _ops.update_rows()(
+            [item.handle for item in (storage, *_private.optimizer_slots(self, variable))],
+            as_ids(gradient.indices),
+            cast(gradient.values, dtype),
+            self._step_size(keras.ops.cast(learning_rate, wide_type.name)),
+            tf.constant(
+                [getattr(self, name, 0) for name in ("epsilon", "beta_1", "beta_2")], tf.float64
+            ),
+        )
+
+    def clip_with(self, clip: Callable[[list[Any]], list[Any]], grads: list[Any]) -> list[Any]:
+        """Clips the merged rows, whose values and norm are those of the dense gradient."""
+        if not (self.clipnorm or self.global_clipnorm or self.clipvalue):
+            return grads
+        grads = [_merge_repeats(g) if isinstance(g, tf.IndexedSlices) else g for g in grads]
+        clipped = clip(_values(grads))
+        return [
+            tf.IndexedSlices(values, g.indices, g.dense_shape)
+            if isinstance(g, tf.IndexedSlices)
+            else values
+            for g, values in zip(grads, clipped, strict=True)
+        ]
+
+    def _step_size(self, learning_rate: tf.Tensor) -> tf.Tensor:
+        return learning_rate
+
+
+@keras.saving.register_keras_serializable("tf_segops")
+class SGD(_SparseSteps, keras.optimizers.SGD):  # type: ignore[misc]
+    """Gives the result of the dense gradient. Momentum moves every row, and so costs as much."""
+
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        if self.momentum != 0:
+            gradient = tf.convert_to_tensor(gradient)
+        super().update_step(gradient, variable, learning_rate)
+
+
+@keras.saving.register_keras_serializable("tf_segops")
+class Adagrad(_SparseSteps, keras.optimizers.Adagrad):  # type: ignore[misc]
+    """Gives the result of the dense gradient."""
+
+
+@keras.saving.register_keras_serializable("tf_segops")
+class LazyAdam(_SparseSteps, keras.optimizers.Adam):  # type: ignore[misc]
+    """Adam, in which a row without a gradient keeps its value and its moments.
+
+    The bias correction follows the optimizer's step count, not a row's own.
+    """
+
+    def _step_size(self, learning_rate: tf.Tensor) -> tf.Tensor:
+        step = keras.ops.cast(self.iterations + 1, learning_rate.dtype.name)
+        first, second = (tf.constant(beta, step.dtype) for beta in (self.beta_1, self.beta_2))
+        return learning_rate * tf.sqrt(1 - second**step) / (1 - first**step)
+
+
+@keras.saving.register_keras_serializable("tf_segops")
+class LossScaleOptimizer(keras.optimizers.LossScaleOptimizer):  # type: ignore[misc]
+    """Checks only the rows of a sparse gradient, where Keras's makes a mask of the whole table.
+
+    It also skips a step on every replica if any one's gradients are not finite.
+    """
+
+    def check_finite(self, grads: list[Any]) -> tf.Tensor:
+        faults = 1.0 - tf.cast(super().check_finite(_values(grads)), tf.float32)
+        return tf.distribute.get_replica_context().all_reduce("SUM", faults) == 0
