@@ -72,8 +72,25 @@ constexpr bool Divides(Combiner combiner) {
 constexpr double EntryMass(Combiner combiner, double weight) {
   return combiner == Combiner::kSqrtN ? weight * weight : weight;
 }
-inline double Divisor(Combiner combiner, double mass) {
+constexpr double Divisor(Combiner combiner, double mass) {
   return combiner == Combiner::kSqrtN ? std::sqrt(mass) : mass;
+}
+
+// Whether `value` shares in the gradient of a maximum or minimum. A NaN equals a NaN.
+template <class T>
+constexpr bool Ties(T value, T extremum) {
+  return (value == extremum) | ((value != value) & (extremum != extremum));
+}
+
+// A softmax subtracts the first and divides by the second. Both turn a segment with no logit but
+// minus infinity into zeros: any other has a sum of at least 1.
+template <class T>
+constexpr T SoftmaxShift(T largest) {
+  return largest < std::numeric_limits<T>::lowest() ? std::numeric_limits<T>::lowest() : largest;
+}
+template <class T>
+constexpr T SoftmaxDivisor(T sum) {
+  return sum < 1 ? 1 : sum;
 }
 
 // The element that fills the row of a segment without entries.

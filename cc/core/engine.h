@@ -54,8 +54,10 @@ constexpr int64_t kMaxDirections = 3;
 // or names the first bad id or index with the messages of checks.h.
 class Engine {
  public:
-  // As their namesakes in checks.h.
-  virtual Status CountSortedSegments(const IndexArray& segment_ids, int64_t* num_segments) = 0;
+  // As their namesakes in checks.h. A device that must wait for the count may check the entries
+  // then, and spare SegmentReduce a second wait.
+  virtual Status CountSortedSegments(const SegmentEntries& entries, int64_t num_rows,
+                                     int64_t* num_segments) = 0;
   virtual Status CheckEqual(const IndexArray& array, const IndexArray& expected) = 0;
 
   // Without entries.rows, `table` has a row per entry.

@@ -52,7 +52,7 @@ struct EntryFilter {
 
   // Free of branches, since padding is unpredictable.
   template <class Weight>
-  bool Keeps(int64_t id, const Weight* weights, int64_t entry) const {
+  constexpr bool Keeps(int64_t id, const Weight* weights, int64_t entry) const {
     const bool is_padding = padding_id.has_value() & (id == padding_id.value_or(0));
     const bool weight_counts = !positive_weights_only || weights[entry] > 0;
     return (id >= min_id) & (id <= max_id) & !is_padding & weight_counts;

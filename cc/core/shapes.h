@@ -22,7 +22,7 @@ struct PartialShape {
     return rank == kUnknown ? Unranked() : PartialShape{std::vector<int64_t>(rank, kUnknown)};
   }
 
-  int64_t rank() const { return ranked ? dims.size() : kUnknown; }
+  int64_t rank() const { return ranked ? static_cast<int64_t>(dims.size()) : kUnknown; }
   int64_t dim(int64_t axis) const { return ranked ? dims[axis] : kUnknown; }
   PartialShape First(int64_t count) const;
   PartialShape From(int64_t axis) const;

@@ -11,9 +11,7 @@ namespace {
 constexpr int64_t kFilterCost = 24;
 
 TupleKeys SparseBagKeys(Isa isa, const Bags& bags) {
-  std::vector<TupleKeys::Axis> axes = TupleKeys::RowMajor(bags.shape);
-  axes.resize(bags.dense_shape.size(), TupleKeys::kUnboundedAxis);
-  return {isa, bags.partition, bags.ids.size, std::move(axes), bags.num_bags};
+  return {isa, bags.partition, bags.ids.size, BagAxes(bags), bags.num_bags};
 }
 
 // For padded and ragged bags, whose entries are in order already.

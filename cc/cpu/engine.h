@@ -10,7 +10,8 @@ class CpuEngine final : public Engine {
  public:
   explicit CpuEngine(CpuContext& context) : context_(context) {}
 
-  Status CountSortedSegments(const IndexArray& segment_ids, int64_t* num_segments) override;
+  Status CountSortedSegments(const SegmentEntries& entries, int64_t num_rows,
+                             int64_t* num_segments) override;
   Status CheckEqual(const IndexArray& array, const IndexArray& expected) override;
   Status SegmentReduce(const SegmentEntries& entries, const Reduction& reduction,
                        const Table& table, Matrix out) override;

@@ -3,29 +3,12 @@
 #include <cstring>
 
 #include "cc/core/checks.h"
+#include "cc/core/jet.h"
 #include "cc/cpu/engine.h"
 #include "cc/cpu/grouping.h"
 
 namespace segops {
 namespace {
-
-// A number with its mixed derivatives: component m is differentiated along the directions in the
-// bit set m. Products of jets follow the product rule.
-template <class Wide, int kDirections>
-using Jet = std::array<Wide, 1 << kDirections>;
-
-template <class Wide, size_t kSize>
-std::array<Wide, kSize> Multiply(const std::array<Wide, kSize>& a,
-                                 const std::array<Wide, kSize>& b) {
-  std::array<Wide, kSize> product;
-  for (size_t set = 0; set < kSize; ++set) {
-    product[set] = a[0] * b[set];
-    for (size_t part = set; part != 0; part = (part - 1) & set) {
-      product[set] += a[part] * b[set ^ part];
-    }
-  }
-  return product;
-}
 
 // Multiplies the product of the rows before each row by the product of those after it.
 template <class T, class Wide, int kDirections>
@@ -76,10 +59,7 @@ Status CpuEngine::ExclusiveProduct(const IndexArray& segment_ids, int64_t num_se
                                    const ConstMatrix& data, Span<const ConstMatrix> directions,
                                    Matrix out) {
   const int64_t count = directions.size();
-  if (count > kMaxDirections) {
-    return InvalidArgument("products have derivatives up to order ", kMaxDirections + 1, ", not ",
-                           count + 1);
-  }
+  SEGOPS_TRY(CheckDirections(count));
   const auto check = [&] { return CheckEntries({segment_ids}, num_segments, data.rows); };
   if (out.empty()) return check();
   OwnedPlan plan;

@@ -8,11 +8,6 @@ namespace {
 
 constexpr int64_t kTileCols = 128;
 
-template <class T>
-bool Ties(T value, T extremum) {
-  return (value == extremum) | ((value != value) & (extremum != extremum));
-}
-
 // For each segment of `plan` and each column, sums term(segment, row, col) over its entries' rows,
 // and passes the sum to finish(segment, col, sum). `prefetched` is what the rows index.
 template <class T, class Term, class Finish>

@@ -56,15 +56,13 @@ auto CopierFor(int64_t bytes) {
 
 Status ForEachSlice(CpuContext& context, const GatherSpec& spec, int64_t slice_cost,
                     SliceSink sink) {
-  const Shape tuples_shape = spec.indices.shape.first(spec.indices.shape.size() - 1);
-  const Shape indexed = spec.params_shape.from(spec.batch_dims).first(spec.indices.shape.back());
-  int64_t num_tuples, batch_tuples, batch_slices;
-  SEGOPS_TRY(CountElements("indices shape", tuples_shape, &num_tuples));
-  if (num_tuples == 0) return {};
-  SEGOPS_TRY(CountElements("indices shape", tuples_shape.from(spec.batch_dims), &batch_tuples));
-  SEGOPS_TRY(CountElements("params shape", indexed, &batch_slices));
+  GatherCounts counts;
+  SEGOPS_TRY(CountGather(spec, &counts));
+  if (counts.tuples == 0) return {};
+  const int64_t batch_tuples = counts.batch_tuples, batch_slices = counts.batch_slices;
+  const Shape indexed = IndexedShape(spec);
 
-  const TupleKeys keys(context.isa(), spec.indices, num_tuples, TupleKeys::RowMajor(indexed),
+  const TupleKeys keys(context.isa(), spec.indices, counts.tuples, RowMajorAxes(indexed),
                        batch_slices, TupleKeys::kDrop);
   const IndexKernels& kernels = IndexKernelsFor(context.isa());
   const auto pass_range = [&](int64_t begin, int64_t end) {
@@ -83,7 +81,7 @@ Status ForEachSlice(CpuContext& context, const GatherSpec& spec, int64_t slice_c
     }
     return Status();
   };
-  return Explain(ForEachRange(context, num_tuples, slice_cost + kEntryOverhead, pass_range),
+  return Explain(ForEachRange(context, counts.tuples, slice_cost + kEntryOverhead, pass_range),
                  [&] { return CheckCoordinates(spec.indices, indexed); });
 }
 
@@ -97,8 +95,7 @@ Status CpuEngine::GatherSlices(const GatherSpec& spec, const char* params, int64
                                char* out) {
   if (slice_bytes == 0) {
     if (spec.ignore_bad_indices) return {};
-    return CheckCoordinates(
-        spec.indices, spec.params_shape.from(spec.batch_dims).first(spec.indices.shape.back()));
+    return CheckCoordinates(spec.indices, IndexedShape(spec));
   }
   const auto copy = CopierFor(slice_bytes);
   return ForEachSlice(context_, spec, slice_bytes,

@@ -24,16 +24,6 @@ const int64_t* ArrayKeys::Read(int64_t begin, int64_t count, int64_t* block) con
   return block;
 }
 
-std::vector<TupleKeys::Axis> TupleKeys::RowMajor(Shape shape) {
-  std::vector<Axis> axes(shape.size());
-  uint64_t stride = 1;  // Wraps only past an axis of size 0, where no tuple is inside.
-  for (int64_t axis = shape.size() - 1; axis >= 0; --axis) {
-    axes[axis] = {static_cast<uint64_t>(shape[axis]), static_cast<int64_t>(stride)};
-    stride *= shape[axis];
-  }
-  return axes;
-}
-
 const int64_t* TupleKeys::Read(int64_t begin, int64_t count, int64_t* block) const {
   kernels_.flatten(indices_, begin, count, axes_, outside_key_, block);
   return block;

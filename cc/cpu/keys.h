@@ -67,13 +67,11 @@ class ArrayKeys final : public Keys {
 // Keys made from the tuples along the last axis of `indices`: the sum of coordinate * stride.
 class TupleKeys final : public Keys {
  public:
-  using Axis = TupleAxis;
-  static constexpr Axis kUnboundedAxis = {std::numeric_limits<int64_t>::max(), 0};
   static constexpr int64_t kError = std::numeric_limits<int64_t>::max();
   static constexpr int64_t kDrop = -1;
 
   // A tuple with a coordinate outside its axis gets `outside_key`.
-  TupleKeys(Isa isa, const IndexArray& indices, int64_t size, std::vector<Axis> axes, int64_t limit,
+  TupleKeys(Isa isa, const IndexArray& indices, int64_t size, TupleAxes axes, int64_t limit,
             int64_t outside_key = kError)
       : Keys(size, limit),
         kernels_(IndexKernelsFor(isa)),
@@ -81,15 +79,12 @@ class TupleKeys final : public Keys {
         axes_(std::move(axes)),
         outside_key_(outside_key) {}
 
-  // The axes that number the cells of a row-major array.
-  static std::vector<Axis> RowMajor(Shape shape);
-
   const int64_t* Read(int64_t begin, int64_t count, int64_t* block) const override;
 
  private:
   const IndexKernels& kernels_;
   IndexArray indices_;
-  std::vector<Axis> axes_;
+  TupleAxes axes_;
   int64_t outside_key_;
 };
 

@@ -86,8 +86,9 @@ Status ReduceByKey(CpuContext& context, const Keys& keys, const IndexArray& rows
                                                  : ScatterBySegments(context, job);
 }
 
-Status CpuEngine::CountSortedSegments(const IndexArray& segment_ids, int64_t* num_segments) {
-  return segops::CountSortedSegments(segment_ids, num_segments);
+Status CpuEngine::CountSortedSegments(const SegmentEntries& entries, int64_t,
+                                      int64_t* num_segments) {
+  return segops::CountSortedSegments(entries.segment_ids, num_segments);
 }
 
 Status CpuEngine::SegmentReduce(const SegmentEntries& entries, const Reduction& reduction,

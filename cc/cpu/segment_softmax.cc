@@ -39,7 +39,6 @@ Status MapEntries(CpuContext& context, const Keys& keys, const T* in, const T* p
 
 template <class T>
 Status Softmax(CpuContext& context, const Keys& keys, const ConstMatrix& logits, Matrix out) {
-  constexpr T kLowest = std::numeric_limits<T>::lowest();
   Buffer<T> totals;
   SEGOPS_TRY(totals.Allocate(context, keys.limit(), out.cols));
   const Matrix reduced{out.dtype, reinterpret_cast<char*>(totals.data()), keys.limit(), out.cols};
@@ -47,15 +46,14 @@ Status Softmax(CpuContext& context, const Keys& keys, const ConstMatrix& logits,
   SEGOPS_TRY(ReduceByKey(context, keys, {}, {}, {Combiner::kMax}, {logits}, reduced));
   SEGOPS_TRY(MapEntries(
       context, keys, logits.row_as<T>(0), totals.data(), -std::numeric_limits<T>::infinity(), out,
-      [=](T logit, T largest) { return logit - (largest < kLowest ? kLowest : largest); },
+      [](T logit, T largest) { return logit - SoftmaxShift(largest); },
       ExpKernelFor(context.isa(), out.dtype)));
 
   const ConstMatrix powers{out.dtype, out.data, out.rows, out.cols};
   SEGOPS_TRY(ReduceByKey(context, keys, {}, {}, {}, {powers}, reduced));
-  // The largest logit adds 1, so a smaller sum is that of a segment with none but minus infinity.
   return MapEntries(
       context, keys, powers.row_as<T>(0), totals.data(), T(0), out,
-      [](T power, T sum) { return power / (sum < 1 ? 1 : sum); }, [](T*, int64_t) {});
+      [](T power, T sum) { return power / SoftmaxDivisor(sum); }, [](T*, int64_t) {});
 }
 
 }  // namespace

@@ -7,20 +7,11 @@
 namespace segops {
 namespace {
 
-// Numbers the cells of the axes not `reduced` in row-major order, and checks every axis.
-// Fails if there are 2^63 cells or more.
 Status CellKeys(Isa isa, const SparseIndices& input, const std::vector<bool>& reduced,
                 std::optional<TupleKeys>* keys) {
-  std::vector<int64_t> kept_shape(input.dense_shape.begin(), input.dense_shape.end());
-  for (int64_t axis = 0; axis < input.rank(); ++axis) {
-    if (reduced[axis]) kept_shape[axis] = 1;
-  }
+  TupleAxes axes;
   int64_t cells;
-  SEGOPS_TRY(CountElements("the output shape", kept_shape, &cells));
-  std::vector<TupleKeys::Axis> axes = TupleKeys::RowMajor(kept_shape);
-  for (int64_t axis = 0; axis < input.rank(); ++axis) {
-    if (reduced[axis]) axes[axis] = {static_cast<uint64_t>(input.dense_shape[axis]), 0};
-  }
+  SEGOPS_TRY(CellAxes(input.dense_shape, reduced, &axes, &cells));
   keys->emplace(isa, input.indices, input.size(), std::move(axes), cells);
   return {};
 }
@@ -66,10 +57,7 @@ Status WithOrderedKeys(CpuContext& context, const SparseIndices& input, const Ax
 // Takes each output entry's coordinates from the first input entry that falls in it.
 Status WriteCoordinates(CpuContext& context, const SparseIndices& input, const AxisReduction& axes,
                         const SegmentPlan& plan, int64_t* out) {
-  std::vector<int64_t> sources;  // The input axis of each output axis, or -1 for a kept dimension.
-  for (int64_t axis = 0; axis < input.rank(); ++axis) {
-    if (!axes.reduced[axis] || axes.keepdims) sources.push_back(axes.reduced[axis] ? -1 : axis);
-  }
+  const std::vector<int64_t> sources = SourceAxes(axes);
   const auto* indices = static_cast<const int64_t*>(input.indices.data);
   return ForEachRange(
       context, plan.num_segments(), 2 * kEntryOverhead, [&](int64_t begin, int64_t end) {

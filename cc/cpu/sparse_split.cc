@@ -124,11 +124,8 @@ Status CpuEngine::SplitEntries(const SparseIndices& input, int64_t axis, Span<co
   SEGOPS_TRY(counts.Allocate(context_, runs, stride));
   SEGOPS_TRY(cursors.Allocate(context_, runs, stride));
 
-  std::vector<TupleKeys::Axis> axes;
-  for (int64_t a = 0; a < rank; ++a) {
-    axes.push_back({static_cast<uint64_t>(input.dense_shape[a]), a == axis});
-  }
-  const TupleKeys coordinates(context_.isa(), input.indices, size, std::move(axes), bounds.back());
+  const TupleKeys coordinates(context_.isa(), input.indices, size,
+                              CoordinateAxes(input.dense_shape, axis), bounds.back());
   const PartFinder finder(bounds, size);
   const SplitValues::Mover move = values.move ? values.move : ByteMover(values.element_size);
   const auto count_run = [&](int64_t run) {

@@ -48,12 +48,12 @@ class SegmentKernel : public Kernel {
                                &row));
     const SegmentEntries entries{call.Indices(segment_ids_), call.Indices(indices_),
                                  call.WeightsOf(weights_, segment_ids_), HasSortedIds(kVariant)};
+    Table table;
+    SEGOPS_TRY(data.View(row, &table));
     int64_t num_segments;
     SEGOPS_TRY(num_segments_.count > 0
                    ? call.Size(num_segments_, &num_segments)
-                   : call.engine().CountSortedSegments(entries.segment_ids, &num_segments));
-    Table table;
-    SEGOPS_TRY(data.View(row, &table));
+                   : call.engine().CountSortedSegments(entries, table.rows, &num_segments));
     Reduction reduction = reduction_;
     if (empty_value_.count > 0) {
       const tf::Tensor& value = call.Input(empty_value_);

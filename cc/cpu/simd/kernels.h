@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "cc/core/combiner.h"
+#include "cc/core/tuple_axes.h"
 #include "cc/core/update_rule.h"
 #include "cc/core/views.h"
 #include "cc/cpu/isa.h"
@@ -67,12 +68,6 @@ using UpdateKernel = void (*)(const RowUpdate& update, const int64_t* rows, int6
                               int64_t count);
 
 UpdateKernel UpdateKernelFor(Isa isa, DType dtype, UpdateRule rule);
-
-// How one coordinate of a tuple counts toward its key.
-struct TupleAxis {
-  uint64_t size;
-  int64_t stride;
-};
 
 struct IndexKernels {
   void (*widen)(const IndexArray& array, int64_t begin, int64_t count, int64_t* out);
