@@ -8,27 +8,50 @@ import tensorflow as tf
 import torch
 
 import tf_segops as so
-from benchmarks import bags, gather, join, segments, small_calls, sparse
+from benchmarks import (
+    accelerated,
+    bags,
+    compiled,
+    features,
+    gather,
+    graphs,
+    join,
+    segments,
+    small_calls,
+    sparse,
+    training,
+)
 from benchmarks.timing import check_agreement, copy_rate, median_seconds
 
 SUITES = {
     suite.__name__.rpartition(".")[2]: suite
-    for suite in (bags, segments, sparse, join, gather, small_calls)
+    for suite in (
+        bags,
+        segments,
+        sparse,
+        join,
+        gather,
+        small_calls,
+        compiled,
+        accelerated,
+        training,
+        features,
+        graphs,
+    )
 }
-PEERS = ("stock", "XLA", "PyTorch", "SciPy")
 
 
 def format_row(case, seconds, rate):
     ours = seconds["ours"]
-    cells = [case.name, f"{ours * 1e3:.3g}"]
-    cells += [
-        f"{seconds[peer] * 1e3:.3g} ({seconds[peer] / ours:.2f}x)" if peer in seconds else ""
-        for peer in PEERS
+    peers = [
+        f"{peer} {time * 1e3:.3g} ({time / ours:.2f}x)"
+        for peer, time in seconds.items()
+        if peer != "ours"
     ]
-    speed = case.floor_bytes / ours
-    cells += [f"{speed / 1e9:.0f}", f"{speed / rate:.0%}"] if speed else ["", ""]
+    floor = f"{case.floor_bytes / ours / rate:.0%}" if case.floor_bytes else ""
+    cells = [case.name, f"{ours * 1e3:.3g}", ", ".join(peers), floor]
     missed = [
-        f"{ratio}x {peer}" for peer, ratio in case.musts.items() if seconds[peer] / ours < ratio
+        f"{ratio:.2g}x {peer}" for peer, ratio in case.musts.items() if seconds[peer] / ours < ratio
     ]
     return f"| {' | '.join(cells)} | {', '.join(missed)} |"
 
@@ -48,7 +71,7 @@ def main():
         f"{rate / 1e9:.0f} GB/s. TensorFlow {tf.__version__}, PyTorch {torch.__version__}.\n"
         "Median milliseconds, and in brackets how many times faster ours is.\n"
     )
-    columns = ["Case", "ours", *PEERS, "GB/s", "Floor", "Missed"]
+    columns = ["Case", "Ours", "Peers", "Floor", "Missed"]
     print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
     for suite in (SUITES[name] for name in options.suites or SUITES):
         for shape in suite.MORE if options.more else suite.MAIN:

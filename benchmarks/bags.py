@@ -23,6 +23,11 @@ class Shape:
     dtype: tf.DType = tf.float32
     id_type: tf.DType = tf.int64
 
+    def ragged_ids(self, rng):
+        lengths = inputs.lengths(rng, self.bags, self.length, self.heavy_tailed)
+        ids = tf.constant(inputs.ids(rng, lengths.sum(), self.rows, self.zipf), self.id_type)
+        return tf.RaggedTensor.from_row_lengths(ids, lengths)
+
 
 MAIN = [
     Shape("A", 200_000, 64, 4096, 30, zipf=True),
@@ -42,13 +47,12 @@ MORE = [
 
 def cases(shape):
     rng = np.random.default_rng(0)
-    lengths = inputs.lengths(rng, shape.bags, shape.length, shape.heavy_tailed)
-    ids = tf.constant(inputs.ids(rng, lengths.sum(), shape.rows, shape.zipf), shape.id_type)
+    ragged = shape.ragged_ids(rng)
+    ids = ragged.values
     table = inputs.floats(rng, (shape.rows, shape.width), shape.dtype)
     variable = tf.Variable(table)
     weights = tf.cast(inputs.floats(rng, ids.shape) + 1, shape.dtype)
     upstream = inputs.floats(rng, (shape.bags, shape.width), shape.dtype)
-    ragged = tf.RaggedTensor.from_row_lengths(ids, lengths)
     ragged_weights = ragged.with_values(weights)
     sparse = ragged.to_sparse()
     sparse_weights = sparse.with_values(weights)

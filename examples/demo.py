@@ -1,80 +1,67 @@
-"""Looks up bags of words from real text, with tf_segops and with stock TensorFlow."""
+"""Trains a Keras classifier that tells which package of the standard library some code is from."""
 
 import collections
-import functools
+import itertools
 import re
-import statistics
 import sysconfig
-import timeit
 from pathlib import Path
 
+import keras
 import numpy as np
 import tensorflow as tf
 
 import tf_segops as so
+from examples.stock_layers import StockEmbeddingBag
+from examples.timing import StepTimer
 
+PACKAGES = ["asyncio", "email", "http", "json", "logging", "multiprocessing", "unittest", "xml"]
 WIDTH = 64
 
 
 def read_bags():
-    """A bag of token ids per paragraph of the standard library, and the vocabulary size."""
-    paragraphs = [
-        re.findall(r"\w+", paragraph)
-        for path in sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
-        for paragraph in path.read_text(errors="replace").split("\n\n")
-    ]
+    """The words and word pairs of each paragraph as ids, its package, and the number of ids."""
     vocabulary = collections.defaultdict(lambda: len(vocabulary))
-    bags = [[vocabulary[word] for word in words] for words in paragraphs if words]
+    bags, labels = [], []
+    for label, package in enumerate(PACKAGES):
+        for path in sorted(Path(sysconfig.get_path("stdlib"), package).rglob("*.py")):
+            text = "" if "test" in path.parts[-3:-1] else path.read_text(errors="replace")
+            for words in (re.findall(r"\w+", paragraph) for paragraph in text.split("\n\n")):
+                if len(words) >= 10:
+                    bags.append([vocabulary[t] for t in words + list(itertools.pairwise(words))])
+                    labels.append(label)
     ids = tf.RaggedTensor.from_row_lengths(np.concatenate(bags), [len(bag) for bag in bags])
-    return ids.to_sparse(), len(vocabulary)
+    return ids, np.array(labels), len(vocabulary)
 
 
-def milliseconds(function):
-    return 1e3 * statistics.median(timeit.repeat(function, number=1, repeat=21))
+def train(bag, optimizer, training, held_out, epochs):
+    ids = keras.Input([None], dtype="int64", ragged=True)
+    head = keras.layers.Dense(len(PACKAGES), kernel_initializer=keras.initializers.GlorotUniform(0))
+    model = keras.Model(ids, head(bag(ids)))
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    model.compile(optimizer, loss, metrics=["accuracy"], jit_compile=False)
+    timer = StepTimer()
+    model.fit(training, epochs=epochs, callbacks=[timer], shuffle=False, verbose=0)
+    return f"{timer}, held-out accuracy {model.evaluate(held_out, verbose=0)[1]:.1%}"
 
 
-def main():
-    bags, vocabulary_size = read_bags()
-    table = tf.Variable(tf.random.stateless_normal([vocabulary_size, WIDTH], seed=[0, 0]))
-    upstream = tf.random.stateless_normal([bags.shape[0], WIDTH], seed=[0, 1])
-    # Inverse document frequency, roughly: rare words weigh more.
-    counts = tf.gather(tf.math.bincount(tf.cast(bags.values, tf.int32)), bags.values)
-    weights = bags.with_values(tf.math.log1p(bags.shape[0] / tf.cast(counts, tf.float32)))
-    print(
-        f"{bags.shape[0]:,} bags, {bags.values.shape[0]:,} ids, "
-        f"a {vocabulary_size:,} x {WIDTH} table.\n"
-        f"Instruction set: {so.build_info()['instruction_set']}.\n"
+def main(epochs=8):
+    ids, labels, vocabulary_size = read_bags()
+    order = np.random.default_rng(0).permutation(len(labels))
+    held_out, training = (
+        tf.data.Dataset.from_tensor_slices((tf.gather(ids, part), labels[part])).batch(512).cache()
+        for part in np.split(order, [len(order) // 5])
     )
-
-    def lookup(nn):
-        return nn.embedding_lookup_sparse(table, bags, None, "mean")
-
-    def weighted_lookup(nn):
-        return nn.embedding_lookup_sparse(table, bags, weights, "mean")
-
-    def with_gradient(forward):
-        def step(nn):
-            with tf.GradientTape() as tape:
-                output = forward(nn)
-            return output, tape.gradient(output, table, upstream)
-
-        return step
-
-    print(f"{'':30}{'stock':>10}{'tf_segops':>12}{'speed-up':>10}")
-    for name, job in {
-        "lookup": lookup,
-        "lookup and gradient": with_gradient(lookup),
-        "weighted lookup": weighted_lookup,
-        "weighted lookup and gradient": with_gradient(weighted_lookup),
-    }.items():
-        stock, ours = (tf.function(functools.partial(job, nn)) for nn in (tf.nn, so.nn))
-        for got, want in zip(tf.nest.flatten(ours()), tf.nest.flatten(stock()), strict=True):
-            np.testing.assert_allclose(
-                tf.convert_to_tensor(got), tf.convert_to_tensor(want), rtol=1e-3, atol=1e-3
-            )
-        stock_time, our_time = milliseconds(stock), milliseconds(ours)
-        print(f"{name:30}{stock_time:7.2f} ms{our_time:9.2f} ms{stock_time / our_time:9.1f}x")
-    print("\nThe results agree.")
+    print(
+        f"{len(labels):,} paragraphs of {len(PACKAGES)} packages, a fifth held out; "
+        f"a {vocabulary_size:,} x {WIDTH} table."
+    )
+    for name, layer, optimizers in [
+        ("tf_segops", so.layers.EmbeddingBag, so.optimizers),
+        ("stock", StockEmbeddingBag, keras.optimizers),
+    ]:
+        bag = layer(vocabulary_size, WIDTH, embeddings_initializer="zeros")
+        optimizer = optimizers.Adagrad(0.2, initial_accumulator_value=1e-6)
+        print(f"{name:>9}: {train(bag, optimizer, training, held_out, epochs)}")
 
 
 if __name__ == "__main__":

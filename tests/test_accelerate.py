@@ -70,6 +70,30 @@ def stock_calls():
         yield "GatherNd", dict(params=params, indices=cells - 1, bad_indices_policy="IGNORE")
         yield "ResourceGatherNd", dict(resource=params, indices=cells, dtype=dtype)
 
+        axis = int(rng.integers(params.ndim))
+        batch_dims = int(rng.integers(axis + 1))
+        tail = [(), (count,), (2, 3)][rng.integers(3)]
+        picks = rng.integers(params.shape[axis], size=params.shape[:batch_dims] + tail).astype(
+            id_type
+        )
+        yield (
+            "GatherV2",
+            dict(params=params, indices=picks, axis=axis - params.ndim, batch_dims=batch_dims),
+        )
+        picks = picks % params.shape[batch_dims]
+        yield (
+            "ResourceGather",
+            dict(resource=params, indices=picks, dtype=dtype, batch_dims=batch_dims),
+        )
+        for op, updates in ("Add", data), ("Sub", data), ("Sub", random_values(rng, (), dtype)):
+            if dtype is not tf.bfloat16:  # Stock's order of additions varies.
+                yield (
+                    f"ResourceScatter{op}",
+                    dict(resource=grad, indices=np.abs(ids) % segments, updates=updates),
+                )
+        keys = random_values(rng, 50, tf.as_dtype(id_type))[rng.integers(50, size=count)]
+        yield "Unique", dict(x=keys, out_idx=rng.choice([tf.int32, tf.int64]))
+
 
 def run_calls():
     results = []
@@ -78,6 +102,7 @@ def run_calls():
             variable = tf.Variable(arguments["resource"])
             arguments["resource"] = variable.handle
         outputs = getattr(tf.raw_ops, op)(**arguments)
+        outputs = variable if outputs is None else outputs
         results.append((op, [np.asarray(x.numpy()) for x in tf.nest.flatten(outputs)]))
     return results
 

@@ -94,6 +94,31 @@ def test_many_skewed_rows_across_threads():
     np.testing.assert_allclose(table, sums, atol=1e-9)
 
 
+def lookup_step(ids, upstream, weights=None):
+    table, optimizer = tf.Variable(tf.ones([30_000, 24])), so.optimizers.Adagrad(0.1)
+    optimizer.build([table])
+
+    def step():
+        with tf.GradientTape() as tape:
+            bags = so.embedding_bag(table, ids, weights, padding_id=1)
+        optimizer.apply([tape.gradient(bags, table, upstream)])
+
+    return table, step
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_in_a_graph_the_step_sums_a_lookups_gradient_itself(weighted):
+    rng = np.random.default_rng(0)
+    ids, upstream = rng.zipf(1.2, (5000, 9)) % 30_000, np.float32(rng.normal(size=(5000, 24)))
+    weights = rng.uniform(1, 2, ids.shape) if weighted else None
+    (got, step), (want, eager_step) = (lookup_step(ids, upstream, weights) for _ in range(2))
+    function = tf.function(step).get_concrete_function()
+    function(), eager_step()
+    (update,) = (op for op in function.graph.get_operations() if op.type == "Segops>UpdateRows")
+    assert update.get_attr("has_segment_ids")
+    np.testing.assert_allclose(got, want, rtol=1e-6)
+
+
 def test_lazy_adam_leaves_rows_without_a_gradient():
     table, optimizer = keras.Variable(tf.zeros([ROWS])), so.optimizers.LazyAdam(1.0)
     optimizer.apply([slices([1.0], [0])], [table])

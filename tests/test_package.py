@@ -41,8 +41,3 @@ print(so.build_info()["instruction_set"], so.math.segment_sum([1, 2], [0, 0]).nu
     baseline = so.build_info()["instruction_sets"][0]
     assert run_python(code, TF_SEGOPS_ISA=baseline).stdout == f"{baseline} [3]\n"
     assert "TF_SEGOPS_ISA: instruction set 'mmx'" in run_python(code, TF_SEGOPS_ISA="mmx").stderr
-
-
-def test_demo_runs():
-    result = run_python("from examples import demo; demo.main()")
-    assert "The results agree." in result.stdout, result.stderr

@@ -33,6 +33,37 @@ def _merge_repeats(grad: tf.IndexedSlices) -> tf.IndexedSlices:
     return tf.IndexedSlices(*merged, grad.dense_shape)
 
 
+def _terms_of(grad: tf.IndexedSlices, variable: tf.Variable) -> tuple[Any, ...]:
+    """UpdateRows' indices, values, segment ids and weights.
+
+    In a graph, a lookup's gradient is taken before its sum, which is then never written out.
+    """
+    values, rows = map(_behind_identities, (grad.values, grad.indices))
+    op = values.op if tf.is_symbolic_tensor(values) and tf.is_symbolic_tensor(rows) else None
+    if (
+        op is not None
+        and op.type == "Segops>SparseTransposedSum"
+        and rows.op is op
+        and "CPU" in variable.device
+        and all(weights.shape.rank == 1 for weights in op.inputs[4:])
+    ):
+        per_segment, segment_ids, indices, _, *weights = op.inputs
+        # The sum waits for whatever still reads the table, which an update would have to copy.
+        with tf.control_dependencies(op.control_inputs):
+            return tf.identity(indices), per_segment, [segment_ids], weights
+    return as_ids(grad.indices), grad.values, [], []
+
+
+def _behind_identities(tensor: tf.Tensor) -> tf.Tensor:
+    while (
+        tf.is_symbolic_tensor(tensor)
+        and tensor.op.type == "Identity"
+        and not tensor.op.control_inputs
+    ):
+        tensor = tensor.op.inputs[0]
+    return tensor
+
+
 class _DivisibleSlices(tf.IndexedSlices):  # type: ignore[misc]
     """Keras applies `loss_scale_factor` with `/`, which IndexedSlices lack."""
 
@@ -62,14 +93,16 @@ class _SparseSteps(_private.ClippingHook, keras.optimizers.Optimizer):  # type: 
         dtype = tf.as_dtype(variable.dtype)
         wide_type = compute_type(dtype)
         storage = variable.value if isinstance(variable, keras.Variable) else variable
+        rows, values, *unsummed = _terms_of(gradient, storage)
         _ops.update_rows()(
             [item.handle for item in (storage, *_private.optimizer_slots(self, variable))],
-            as_ids(gradient.indices),
-            cast(gradient.values, dtype),
+            rows,
+            cast(values, dtype),
             self._step_size(keras.ops.cast(learning_rate, wide_type.name)),
             tf.constant(
                 [getattr(self, name, 0) for name in ("epsilon", "beta_1", "beta_2")], tf.float64
             ),
+            *unsummed,
         )
 
     def clip_with(self, clip: Callable[[list[Any]], list[Any]], grads: list[Any]) -> list[Any]:

@@ -37,6 +37,11 @@ struct RowUpdate {
   ConstMatrix grads;  // A row for each of `rows`.
   Matrix variable;
   Matrix slots[kMaxSlots];
+
+  // With these, entry i brings weights[i] * grads[segment_ids[i]], unless its id is negative. That
+  // spares writing out SparseTransposedSum's result. Only the CPU takes them.
+  IndexArray segment_ids = {};
+  Weights weights = {};
 };
 
 // Given the size of a result that depends on the data, these point at room for it. `rows` has the

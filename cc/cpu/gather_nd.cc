@@ -85,6 +85,38 @@ Status ForEachSlice(CpuContext& context, const GatherSpec& spec, int64_t slice_c
                  [&] { return CheckCoordinates(spec.indices, indexed); });
 }
 
+Status GatherAlongAxis(CpuContext& context, const AxisGather& gather, const char* params,
+                       char* out) {
+  const int64_t picks = gather.indices.size / gather.batches, bytes = gather.slice_bytes;
+  const auto copy = CopierFor(bytes);
+  const auto copy_range = [&](int64_t begin, int64_t end) {
+    return gather.indices.Visit([&](auto* indices) {
+      int64_t line = begin / picks, pick = begin % picks, outer = line % gather.outer;
+      indices += line / gather.outer * picks;
+      for (; begin < end; begin += kBatchEntries) {
+        const int64_t count = std::min(kBatchEntries, end - begin);
+        KeyBlock slices;
+        for (int64_t i = 0; i < count; ++i) {
+          const int64_t index = indices[pick];
+          if (index < 0 || index >= gather.axis_size) return BadValue();
+          slices[i] = line * gather.axis_size + index;
+          if (++pick < picks) continue;
+          pick = 0;
+          ++line;
+          if (++outer < gather.outer) continue;
+          outer = 0;
+          indices += picks;
+        }
+        copy(params, slices, count, bytes, out + begin * bytes);
+      }
+      return Status();
+    });
+  };
+  return Explain(
+      ForEachRange(context, gather.indices.size * gather.outer, bytes + kEntryOverhead, copy_range),
+      [&] { return CheckInRange(gather.indices, gather.axis_size); });
+}
+
 Status CpuEngine::SliceNumbers(const GatherSpec& spec, int64_t* numbers) {
   return ForEachSlice(context_, spec, 0, [&](int64_t first, const int64_t* slices, int64_t count) {
     std::copy_n(slices, count, numbers + first);

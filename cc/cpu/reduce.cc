@@ -321,6 +321,13 @@ void SplitComplexSum(Combiner combiner, Table* table, Matrix* out) {
   out->cols = table->cols *= 2;
 }
 
+Status SumSegmentsHere(CpuContext& context, const SegmentPlan& plan, const Table& table,
+                       Matrix out) {
+  const Reduction sum;
+  const Job job(context, plan, sum, table, out);
+  return Reducer(job).Reduce(0, plan.num_segments());
+}
+
 Status ReduceSegments(CpuContext& context, const SegmentPlan& plan, const Reduction& reduction,
                       Table table, Matrix out) {
   if (plan.weights.heads > 1) return ReduceHeads(context, plan, reduction, table, out);

@@ -15,6 +15,10 @@ constexpr int64_t kPieceEntries = 256;
 Status ReduceSegments(CpuContext& context, const SegmentPlan& plan, const Reduction& reduction,
                       Table table, Matrix out);
 
+// As ReduceSegments for a float sum with one head, on this thread. The offsets may start anywhere.
+Status SumSegmentsHere(CpuContext& context, const SegmentPlan& plan, const Table& table,
+                       Matrix out);
+
 // Recasts a sum of complex rows as a sum of real rows twice as wide.
 void SplitComplexSum(Combiner combiner, Table* table, Matrix* out);
 

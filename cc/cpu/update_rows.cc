@@ -4,6 +4,17 @@
 #include "cc/cpu/reduce.h"
 
 namespace segops {
+namespace {
+
+bool AllRowsBelow(CpuContext& context, const SegmentPlan& plan, int64_t limit) {
+  const ArrayKeys rows(context.isa(), plan.rows, limit);
+  return rows.ForEachBlock(0, plan.num_entries(),
+                           [&](int64_t, const int64_t* block, int64_t count) {
+                             return IndexKernelsFor(context.isa()).all_below(block, count, limit);
+                           });
+}
+
+}  // namespace
 
 Status CpuEngine::Copy(const void* source, int64_t bytes, void* target) {
   AdviseHugePages(target, bytes);
@@ -15,30 +26,47 @@ Status CpuEngine::Copy(const void* source, int64_t bytes, void* target) {
 }
 
 Status CpuEngine::UpdateRows(const RowUpdate& update) {
-  const auto check = [&] { return CheckInRange(update.rows, update.variable.rows); };
-  if (update.grads.empty()) return check();
+  // Sums of this size are still in cache when the update reads them.
+  constexpr int64_t kBlockBytes = 64 << 10;
+  const ConstMatrix& grads = update.grads;
+  const IndexArray& segment_ids = update.segment_ids;
+  const auto check = [&] {
+    if (!segment_ids.present()) return CheckInRange(update.rows, update.variable.rows);
+    return CheckEntries({segment_ids, update.rows}, grads.rows, update.variable.rows);
+  };
+  SEGOPS_TRY(CheckReduction({}, grads.dtype, update.weights.element_size));
+  if (grads.empty() || update.rows.size == 0) return check();
 
-  // Grouping sees every row before anything is written. It drops the negative ones.
-  OwnedPlan plan;
+  // Every row and id is checked before anything is written. Grouping drops negative rows.
+  OwnedPlan plan(segment_ids, update.weights);
   Buffer<int64_t> rows;
-  const ArrayKeys keys(context_.isa(), update.rows, update.variable.rows);
-  SEGOPS_TRY(Explain(GroupDistinct(context_, keys, &plan, &rows), check));
-  if (plan.num_entries() < keys.size()) return check();
-
-  RowUpdate merged = update;
-  Buffer<char> sums;
-  if (plan.rows.present() || rows.size() < keys.size()) {
-    SEGOPS_TRY(sums.Allocate(context_, rows.size(), update.grads.row_bytes()));
-    merged.grads.data = sums.data();
-    SEGOPS_TRY(ReduceSegments(context_, plan, {}, {update.grads},
-                              {update.grads.dtype, sums.data(), rows.size(), update.grads.cols}));
+  const ArrayKeys keys(context_.isa(), update.rows, update.variable.rows, segment_ids);
+  SEGOPS_TRY(Explain(GroupDistinct(context_, keys, &plan, &rows, grads.rows), check));
+  if (segment_ids.present() ? !AllRowsBelow(context_, plan, grads.rows)
+                            : plan.num_entries() < keys.size()) {
+    return check();
   }
 
-  const UpdateKernel kernel = UpdateKernelFor(context_.isa(), update.variable.dtype, update.rule);
-  const int64_t arrays = 1 + SlotCount(update.rule);
-  const int64_t row_cost = arrays * 2 * (update.variable.row_bytes() + kEntryOverhead);
-  return ForEachRange(context_, rows.size(), row_cost, [&](int64_t begin, int64_t end) {
-    kernel(merged, &rows[begin], begin, end - begin);
+  const UpdateKernel kernel = UpdateKernelFor(context_.isa(), grads.dtype, update.rule);
+  const bool merges = plan.rows.present() || rows.size() < keys.size();
+  const int64_t block_rows = std::max<int64_t>(kBlockBytes / grads.row_bytes(), 1);
+  const int64_t cost = (2 + SlotCount(update.rule)) * grads.row_bytes() / 2 + kEntryOverhead;
+  return ForEachSegmentRange(context_, plan.offsets, cost, [&](int64_t first, int64_t last) {
+    if (!merges) {
+      kernel(update, rows.data() + first, first, last - first);
+      return Status();
+    }
+    Buffer<char> sums;
+    SEGOPS_TRY(sums.Allocate(context_, std::min(block_rows, last - first), grads.row_bytes()));
+    RowUpdate block = update;
+    block.grads.data = sums.data();
+    for (; first < last; first += block_rows) {
+      const int64_t count = std::min(block_rows, last - first);
+      const SegmentPlan part{plan.offsets.from(first).first(count + 1), plan.rows, plan.weights};
+      SEGOPS_TRY(
+          SumSegmentsHere(context_, part, {grads}, {grads.dtype, sums.data(), count, grads.cols}));
+      kernel(block, &rows[first], 0, count);
+    }
     return Status();
   });
 }

@@ -2,7 +2,8 @@
 #include <map>
 
 #include "cc/ops/cpu_kernel.h"
-#include "cc/stock/stock_kernels.h"
+#include "cc/stock/lookup_kernels.h"
+#include "cc/stock/segment_kernels.h"
 #include "tensorflow/core/framework/kernel_def.pb.h"
 #include "tensorflow/core/framework/kernel_def_builder.h"
 
@@ -26,6 +27,8 @@ const std::map<std::string, Takeover>& Takeovers() {
     const tf::DataTypeVector numbers = {tf::DT_FLOAT, tf::DT_DOUBLE, tf::DT_INT32, tf::DT_INT64};
     const tf::DataTypeVector moved = {tf::DT_HALF,  tf::DT_BFLOAT16, tf::DT_FLOAT, tf::DT_DOUBLE,
                                       tf::DT_INT32, tf::DT_INT64,    tf::DT_BOOL};
+    const tf::DataTypeVector float_rows = {tf::DT_HALF, tf::DT_BFLOAT16, tf::DT_FLOAT,
+                                           tf::DT_DOUBLE};
     using Names = std::initializer_list<std::pair<std::string, const char*>>;
 
     for (const auto& [name, combiner] :
@@ -63,6 +66,13 @@ const std::map<std::string, Takeover>& Takeovers() {
     (*all)["SparseSplit"].types.push_back(tf::DT_STRING);
     (*all)["GatherNd"] = {ours("GatherNd"), {"params", "indices"}, "", moved, "Tparams"};
     (*all)["ResourceGatherNd"] = {ours("GatherNd"), {"params", "indices"}, "", moved, "dtype"};
+
+    (*all)["Unique"] = {&MakeUniqueKernel, {"x"}, "", {tf::DT_INT32, tf::DT_INT64}};
+    (*all)["GatherV2"] = {
+        &MakeGatherKernel, {"params", "indices", "axis"}, "", float_rows, "Tparams"};
+    (*all)["ResourceGather"] = {&MakeGatherKernel, {"params", "indices"}, "", float_rows, "dtype"};
+    (*all)["ResourceScatterAdd"] = (*all)["ResourceScatterSub"] = {
+        &MakeScatterKernel, {"variable", "indices", "updates"}, "", floats, "dtype"};
     return all;
   }();
   return *takeovers;
@@ -80,7 +90,7 @@ std::unique_ptr<Kernel> MakeForStock(const Node& stock) {
   const bool keepdims = attrs["keep_dims"].b();
   attrs["keepdims"].set_b(keepdims);
   attrs["combiner"].set_s(takeover.combiner);
-  attrs["batch_dims"].set_i(0);
+  if (!attrs["batch_dims"].has_i()) attrs["batch_dims"].set_i(0);
   attrs["bad_indices_policy"].mutable_s();  // Adds an empty one where the op has none.
   return takeover.make(node);
 }

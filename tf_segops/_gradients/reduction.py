@@ -54,6 +54,11 @@ def reciprocal_divisors(entries: Entries, combiner: str, dtype: tf.DType) -> tf.
     return cast(invert(totals + is_zero) - is_zero, dtype)
 
 
+def _is_far_larger(grad: tf.Tensor, entries: Entries) -> bool:
+    size, count = grad.shape.num_elements(), entries.segment_ids.shape.num_elements()
+    return grad.dtype.is_floating and None not in (size, count) and size > max(4 * count, 1 << 20)
+
+
 def scale_for_transposing(
     reduction: Reduction, grad: tf.Tensor
 ) -> tuple[Entries, tf.Tensor, tf.Tensor | None]:
@@ -64,11 +69,20 @@ def scale_for_transposing(
     entries, dtype, wide_type = reduction.entries, grad.dtype, compute_type(grad.dtype)
     if reduction.combiner == "sum":
         return entries, grad, None
+    # Scaling segments is cheaper than scaling entries, unless they are far larger, but would round
+    # a half type twice.
+    if entries.weights is None and (
+        entries.rows is None or (dtype is wide_type and not _is_far_larger(grad, entries))
+    ):
+        counts = steps.sum_by_segment(entries.ones(wide_type.real_dtype), entries)
+        divisors = tf.sqrt(counts) if reduction.combiner == "sqrtn" else counts
+        scales = tf.math.reciprocal_no_nan(divisors)
+        return (
+            entries,
+            cast(cast(grad, wide_type) * steps.per_row(cast(scales, wide_type), grad), dtype),
+            None,
+        )
     reciprocals = reciprocal_divisors(entries, reduction.combiner, wide_type.real_dtype)
-    # Scaling segments is cheaper than scaling entries, but would round a half type twice.
-    if entries.weights is None and (entries.rows is None or dtype is wide_type):
-        factors = steps.per_row(cast(reciprocals, wide_type), grad)
-        return entries, cast(cast(grad, wide_type) * factors, dtype), None
     weights = scales = steps.spread(reciprocals, entries)
     if entries.weights is not None:
         weights = tf.math.multiply_no_nan(entries.weights, scales)

@@ -1,4 +1,4 @@
-#include "cc/stock/stock_kernels.h"
+#include "cc/stock/segment_kernels.h"
 
 #include "cc/core/checks.h"
 #include "cc/cpu/buffer.h"

@@ -1,0 +1,109 @@
+"""Trains a GCN or a GAT to classify the nodes of a graph.
+
+The graph is an .npz file with `features` (nodes x features), `labels`, `edges` (source and target,
+in both directions) and the node numbers `train`, `validation` and `test`.
+"""
+
+import argparse
+import statistics
+import time
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+import tf_segops as so
+from examples import stock_layers
+
+
+class Convolution(keras.layers.Layer):
+    def __init__(self, ops, width):
+        super().__init__()
+        self.ops, self.dense = ops, keras.layers.Dense(width, use_bias=False)
+        self.bias = self.add_weight((width,), "zeros")
+
+    def call(self, nodes, sources, targets):
+        count = nodes.shape[0]
+        scales = tf.math.rsqrt(tf.math.unsorted_segment_sum(tf.ones(targets.shape), targets, count))
+        weights = tf.gather(scales, sources) * tf.gather(scales, targets)
+        sums = self.ops.segment_reduce(
+            self.dense(nodes), targets, count, indices=sources, weights=weights
+        )
+        return sums + self.bias
+
+
+class Attention(keras.layers.Layer):
+    def __init__(self, ops, width, heads=1):
+        super().__init__()
+        self.ops, self.dropout = ops, keras.layers.Dropout(0.6)
+        self.dense = keras.layers.EinsumDense("nf,fhw->nhw", (heads, width))
+        self.scorers = self.add_weight((2, heads, width), "glorot_uniform")
+        self.bias = self.add_weight((heads * width,), "zeros")
+
+    def call(self, nodes, sources, targets, training=False):
+        count, nodes = nodes.shape[0], self.dense(nodes)
+        sending, receiving = tf.unstack(tf.reduce_sum(nodes * self.scorers[:, None], -1))
+        logits = self.ops.gather_nd(sending, sources[:, None])
+        logits += self.ops.gather_nd(receiving, targets[:, None])
+        weights = self.ops.segment_softmax(tf.nn.leaky_relu(logits), targets, count)
+        weights = self.dropout(weights, training=training)
+        sums = self.ops.segment_reduce(nodes, targets, count, indices=sources, weights=weights)
+        return tf.reshape(sums, [count, -1]) + self.bias
+
+
+def train(kind, ops, graph, epochs, seed):
+    """Returns the time of a step, and the test accuracy where the validation loss was least."""
+    keras.utils.set_random_seed(seed)
+    labels, classes = graph["labels"].astype(np.int64), int(graph["labels"].max()) + 1
+    features = np.float32(graph["features"])
+    words = tf.sparse.from_dense(features / np.maximum(features.sum(1, keepdims=True), 1))
+    loops = np.arange(len(labels))
+    edges = [tf.constant(np.concatenate([ends, loops])) for ends in graph["edges"].T]
+    if kind == "gcn":
+        first, second = Convolution(ops, 16), Convolution(ops, classes)
+        activation, rate, optimizer = tf.nn.relu, 0.5, keras.optimizers.Adam(0.01)
+    else:
+        first, second = Attention(ops, 8, heads=8), Attention(ops, classes)
+        activation, rate, optimizer = tf.nn.elu, 0.6, keras.optimizers.Adam(0.005)
+
+    def score(part, training=False):
+        kept = words.with_values(tf.nn.dropout(words.values, rate * training))
+        hidden = activation(first(tf.sparse.to_dense(kept), *edges, training=training))
+        logits = second(tf.nn.dropout(hidden, rate * training), *edges, training=training)
+        logits, wanted = tf.gather(logits, graph[part]), labels[graph[part]]
+        loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(wanted, logits))
+        return loss, tf.reduce_mean(tf.cast(tf.argmax(logits, 1) == wanted, tf.float32))
+
+    @tf.function
+    def step():
+        with tf.GradientTape() as tape:
+            loss = score("train", training=True)[0]
+            variables = first.trainable_weights + second.trainable_weights
+            loss += 5e-4 * sum(map(tf.nn.l2_loss, variables))
+        optimizer.apply(tape.gradient(loss, variables), variables)
+
+    evaluate = tf.function(lambda: (score("validation")[0], score("test")[1]))
+    seconds, scores = [], []
+    for _ in range(epochs):
+        start = time.perf_counter()
+        step()
+        seconds.append(time.perf_counter() - start)
+        scores.append(tuple(map(float, evaluate())))
+    return statistics.median(seconds), min(scores)[1]
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kind", choices=["gcn", "gat"])
+    parser.add_argument("path", help="the graph file")
+    parser.add_argument("--epochs", type=int, default=300)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args(arguments)
+    graph = dict(np.load(options.path))
+    for name, ops in ("tf_segops", so), ("stock", stock_layers):
+        seconds, accuracy = train(options.kind, ops, graph, options.epochs, options.seed)
+        print(f"{name:>9}: {1e3 * seconds:.1f} ms a step, test accuracy {accuracy:.1%}")
+
+
+if __name__ == "__main__":
+    main()
