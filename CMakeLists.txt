@@ -5,6 +5,7 @@ project(tf_segops LANGUAGES CXX)
 set(TENSORFLOW_DIR "" CACHE PATH "The installed tensorflow package")
 set(TENSORFLOW_VERSION "" CACHE STRING "Its version")
 set(HIGHWAY_DIR "" CACHE PATH "Highway 1.3's headers, in place of the copy in TensorFlow")
+set(SANITIZERS "" CACHE STRING "Builds only the engine's stress test, with these sanitizers")
 if(NOT HIGHWAY_DIR)
   set(HIGHWAY_DIR ${TENSORFLOW_DIR}/include/external/highway)
 endif()
@@ -34,6 +35,15 @@ else()
 endif()
 # Lets loops that select between floats vectorise. No result changes.
 target_compile_options(engine PRIVATE -fno-math-errno -fno-trapping-math)
+
+if(SANITIZERS)
+  target_compile_options(engine PUBLIC -O1 -g1 -fsanitize=${SANITIZERS} -fno-sanitize-recover=all)
+  target_link_options(engine PUBLIC -fsanitize=${SANITIZERS})
+  add_executable(engine_stress tests/native/engine_stress.cc)
+  target_include_directories(engine_stress SYSTEM PRIVATE ${HIGHWAY_DIR})
+  target_link_libraries(engine_stress PRIVATE engine)
+  return()
+endif()
 
 add_library(ops MODULE)
 # Parsing TensorFlow's headers takes longer than compiling a file, so a folder is compiled as one.

@@ -5,7 +5,7 @@ export TF_CPP_MIN_LOG_LEVEL ?= 2
 PY := $(VENV)/bin/python
 CXX_SOURCES = $(shell find cc tests -name '*.cc' -o -name '*.h')
 
-.PHONY: demo test lint format bench build clean
+.PHONY: demo test lint format bench sanitize build clean
 
 demo: build
 	$(PY) -m examples.demo
@@ -26,6 +26,14 @@ format: $(VENV)/has-lint
 
 bench: build $(VENV)/has-bench
 	$(PY) -m benchmarks $(ARGS)
+
+SANITIZERS ?= address,undefined
+ROUNDS ?= 300
+sanitize: $(VENV)/has-build
+	$(VENV)/bin/cmake -GNinja -Bbuild/$(SANITIZERS) -DSANITIZERS=$(SANITIZERS) $(CMAKE_ARGS) \
+	  -DTENSORFLOW_DIR=$(wildcard $(CURDIR)/$(VENV)/lib/*/site-packages/tensorflow)
+	$(VENV)/bin/cmake --build build/$(SANITIZERS)
+	build/$(SANITIZERS)/engine_stress $(ROUNDS)
 
 # Builds into tf_segops/. Ninja recompiles only what changed.
 build: $(VENV)/has-build

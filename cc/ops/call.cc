@@ -78,6 +78,11 @@ Status Call::AllocateOutput(int index, const PartialShape& shape, tf::Tensor** t
   int64_t count;
   tf::TensorShape tensor_shape;
   SEGOPS_TRY(CountElements("the output shape", shape.dims, &count));
+  // Near 2^64 bytes, TensorFlow's allocator overflows and returns a small block.
+  if (count > int64_t{1} << 56) {
+    return {Status::Code::kOutOfMemory,
+            Concat("cannot allocate an output of shape ", shape.ToString())};
+  }
   SEGOPS_TRY(FromTf(tf::TensorShape::BuildTensorShape(shape.dims, &tensor_shape)));
   return NewOutput(index, tensor_shape, tensor);
 }

@@ -1,0 +1,5 @@
+workspace(name = "tf_segops")
+
+load("//bazel:installed_tensorflow.bzl", "installed_tensorflow")
+
+installed_tensorflow(name = "installed_tensorflow")
