@@ -134,7 +134,9 @@ def contenders_of(cell, rng):
         with tf.GradientTape() as tape:
             tape.watch(source)
             result = call(module)
-        return result, tape.gradient(result, source, upstream)
+        grad = tape.gradient(result, source, upstream)
+        # Stock leaves a gather's repeated rows to be summed later, so both are made dense.
+        return result, tf.convert_to_tensor(grad) if cell.function == "gather_nd" else grad
 
     def runner(module, interface):
         run = functools.partial(job, module)

@@ -100,6 +100,11 @@ class Engine {
   virtual Status EntryDots(const SegmentEntries& entries, int64_t heads, const Table& data,
                            const ConstMatrix& grad, void* dots) = 0;
 
+  // Divides each segment's row as an unweighted mean or sqrtn would its sum, and copies that of an
+  // empty segment. For float32 and float64. A negative id is dropped.
+  virtual Status DivideByCounts(const IndexArray& segment_ids, Combiner combiner,
+                                const ConstMatrix& in, Matrix out) = 0;
+
   // Shares grad[s] equally, column by column, among the entries of segment s that equal extrema[s].
   // A NaN equals a NaN. For float32 and float64, without weights.
   virtual Status ExtremaGradient(const SegmentEntries& entries, const ConstMatrix& data,

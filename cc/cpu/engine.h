@@ -27,6 +27,8 @@ class CpuEngine final : public Engine {
                     int64_t* positions) override;
   Status EntryDots(const SegmentEntries& entries, int64_t heads, const Table& data,
                    const ConstMatrix& grad, void* dots) override;
+  Status DivideByCounts(const IndexArray& segment_ids, Combiner combiner, const ConstMatrix& in,
+                        Matrix out) override;
   Status ExtremaGradient(const SegmentEntries& entries, const ConstMatrix& data,
                          const ConstMatrix& extrema, const ConstMatrix& grad, Matrix out) override;
   Status ExclusiveProduct(const IndexArray& segment_ids, int64_t num_segments,

@@ -1,12 +1,15 @@
 #include "cc/core/checks.h"
 #include "cc/cpu/engine.h"
 #include "cc/cpu/grouping.h"
+#include "cc/cpu/map_entries.h"
+#include "cc/cpu/segment_reduce.h"
 #include "hwy/cache_control.h"
 
 namespace segops {
 namespace {
 
 constexpr int64_t kTileCols = 128;
+constexpr int64_t kWidestMarked = 8;
 
 // For each segment of `plan` and each column, sums term(segment, row, col) over its entries' rows,
 // and passes the sum to finish(segment, col, sum). `prefetched` is what the rows index.
@@ -42,6 +45,21 @@ Status SumTerms(CpuContext& context, const SegmentPlan& plan, const ConstMatrix&
                              sum_range);
 }
 
+// For narrow rows, one per entry: marks the ties in `out` and sums the marks, which needs no sort.
+template <class T>
+Status RouteByMarks(CpuContext& context, const Keys& keys, const ConstMatrix& data,
+                    const ConstMatrix& extrema, const ConstMatrix& grad, T* shares, Matrix out) {
+  SEGOPS_TRY(MapEntries(context, keys, data.row_as<T>(0), extrema.row_as<T>(0), out,
+                        [](T value, T best) { return T(Ties(value, best)); }));
+  if (grad.empty()) return {};
+  const ConstMatrix marks{out.dtype, out.data, out.rows, out.cols};
+  SEGOPS_TRY(ReduceByKey(context, keys, {}, {}, {}, {marks},
+                         {out.dtype, reinterpret_cast<char*>(shares), grad.rows, grad.cols}));
+  std::transform(grad.row_as<T>(0), grad.row_as<T>(grad.rows), shares, shares, std::divides<T>());
+  return MapEntries(context, keys, marks.row_as<T>(0), shares, out,
+                    [](T mark, T share) { return mark != 0 ? share : T(0); });
+}
+
 template <class T>
 Status Route(CpuContext& context, const SegmentEntries& entries, const ConstMatrix& data,
              const ConstMatrix& extrema, const ConstMatrix& grad, Matrix out) {
@@ -51,8 +69,12 @@ Status Route(CpuContext& context, const SegmentEntries& entries, const ConstMatr
   SEGOPS_TRY(own_shares.Allocate(context, grad.rows, cols));
   T *shares = own_shares.data(), *routed = out.row_as<T>(0);
 
+  const ArrayKeys keys(context.isa(), entries.segment_ids, grad.rows);
+  if (!entries.rows.present() && cols <= kWidestMarked) {
+    return RouteByMarks(context, keys, data, extrema, grad, shares, out);
+  }
   OwnedPlan by_segment(entries.rows);
-  SEGOPS_TRY(Group(context, ArrayKeys(context.isa(), entries.segment_ids, grad.rows), &by_segment));
+  SEGOPS_TRY(Group(context, keys, &by_segment));
   SEGOPS_TRY(SumTerms<T>(
       context, by_segment, data,
       [=](int64_t segment, int64_t row, int64_t col) {

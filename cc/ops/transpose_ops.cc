@@ -152,6 +152,38 @@ class EntryDotsKernel : public EntriesKernel {
   const Argument data_ = Find("data");
 };
 
+Status InferDivided(const Inference& op) {
+  SEGOPS_TRY(RequireRankAtLeast("grad", op.Dims("grad"), 1));
+  return op.SetOutput(0, op.Dims("grad"));
+}
+
+class DivideByCountsKernel : public EntriesKernel {
+ public:
+  using EntriesKernel::EntriesKernel;
+
+ private:
+  Status Run(Call& call) const override {
+    const PartialShape shape = call.Dims(grad_);
+    Matrix out;
+    SEGOPS_TRY(RequireRankAtLeast("grad", shape, 1));
+    SEGOPS_TRY(call.AllocateRows(0, shape.First(1), shape.From(1), &out));
+    return call.engine().DivideByCounts(call.Indices(segment_ids_), combiner_,
+                                        MatrixOf(call.Input(grad_), out.rows, out.cols), out);
+  }
+
+  const Combiner combiner_ = CombinerAttr();
+};
+
+REGISTER_OP("Segops>DivideByCounts")
+    .Input("grad: T")
+    .Input("segment_ids: Tsegmentids")
+    .Output("output: T")
+    .Attr("T: {float, double}")
+    .Attr("Tsegmentids: " SEGOPS_INDEX_TYPES)
+    .Attr("combiner: {'mean', 'sqrtn'} = 'mean'")
+    .SetShapeFn(ShapeFunction<InferDivided>);
+SEGOPS_REGISTER_KERNEL("Segops>DivideByCounts", DivideByCountsKernel, {});
+
 // Rows are returned as Tindices, so that is never int16.
 #define ENTRIES_SIGNATURE                       \
   Input("segment_ids: Tsegmentids")             \

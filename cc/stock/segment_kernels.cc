@@ -1,5 +1,7 @@
 #include "cc/stock/segment_kernels.h"
 
+#include <numeric>
+
 #include "cc/core/checks.h"
 #include "cc/cpu/buffer.h"
 #include "cc/ops/catalog.h"
@@ -24,13 +26,17 @@ class SegmentGradKernel : public Kernel {
     ConstMatrix grad = MatrixOf(call.Input(grad_), call.Input(grad_).dim_size(0), cols);
     const SegmentEntries entries{call.Indices(segment_ids_), call.Indices(indices_)};
 
-    Buffer<int64_t> counts;
+    // The engine would drop a negative id, which stock refuses.
+    const auto has_negative = [size = entries.segment_ids.size](auto* ids) {
+      return std::accumulate(ids, ids + size, int64_t{0}, std::bit_or()) < 0;
+    };
+    if (entries.segment_ids.Visit(has_negative))
+      return CheckInRange(entries.segment_ids, grad.rows);
     Buffer<char> scaled;
-    SEGOPS_TRY(Count(*call.cpu(), entries.segment_ids, grad.rows, &counts));
     if (Divides(combiner_)) {
       SEGOPS_TRY(scaled.Allocate(*call.cpu(), grad.rows, grad.row_bytes()));
-      grad.dtype == DType::kFloat64 ? Divide<double>(grad, counts, scaled.data())
-                                    : Divide<float>(grad, counts, scaled.data());
+      SEGOPS_TRY(call.engine().DivideByCounts(entries.segment_ids, combiner_, grad,
+                                              {grad.dtype, scaled.data(), grad.rows, cols}));
       grad.data = scaled.data();
     }
 
@@ -44,31 +50,6 @@ class SegmentGradKernel : public Kernel {
       return call.AllocateVector(1, count, rows);
     };
     return call.engine().SparseTransposedSum(entries, grad, num_rows, allocate);
-  }
-
-  // Also refuses the negative ids that the engine would drop.
-  static Status Count(CpuContext& context, const IndexArray& ids, int64_t num_segments,
-                      Buffer<int64_t>* counts) {
-    SEGOPS_TRY(counts->Allocate(context, num_segments));
-    std::fill_n(counts->data(), num_segments, 0);
-    return ids.Visit([&](auto* values) {
-      for (int64_t begin = 0, end = 0; begin < ids.size; begin = end) {
-        const int64_t id = values[begin];
-        if (id < 0 || id >= num_segments) return OutOfRange(ids, begin, num_segments);
-        while (end < ids.size && values[end] == id) ++end;
-        (*counts)[id] += end - begin;
-      }
-      return Status();
-    });
-  }
-
-  template <class T>
-  void Divide(const ConstMatrix& grad, Span<const int64_t> counts, char* out) const {
-    for (int64_t s = 0; s < grad.rows; ++s) {
-      const T scale = 1 / Divisor(combiner_, std::max<int64_t>(counts[s], 1));
-      std::transform(grad.row_as<T>(s), grad.row_as<T>(s + 1),
-                     reinterpret_cast<T*>(out) + s * grad.cols, [=](T x) { return x * scale; });
-    }
   }
 
   const Combiner combiner_ = CombinerAttr();

@@ -138,7 +138,13 @@ class Round {
       return run.engine.SegmentSoftmax(ids.view(), segments_, data.in(),
                                        run.Output(dtype_, count_, cols_).out());
     });
+    Check("DivideByCounts", &ids, [&](Run& run) {
+      return run.engine.DivideByCounts(ids.view(), Combiner::kMean, grad.in(),
+                                       run.Output(dtype_, segments_, cols_).out());
+    });
     Check("ExtremaGradient", &ids, [&](Run& run) {
+      SEGOPS_TRY(run.engine.ExtremaGradient({ids.view()}, data.in(), grad.in(), grad.in(),
+                                            run.Output(dtype_, count_, cols_).out()));
       return run.engine.ExtremaGradient({ids.view(), rows_.view()}, table_.in(), grad.in(),
                                         grad.in(), run.Output(dtype_, num_rows_, cols_).out());
     });

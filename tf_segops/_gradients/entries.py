@@ -24,7 +24,12 @@ class Entries:
         return dataclasses.replace(self, **changes)
 
     def numbers(self) -> tf.Tensor:
-        return tf.range(tf.size(self.segment_ids, tf.int64))
+        # tf.range spends a tenth of a millisecond on choosing a dtype.
+        return tf.raw_ops.Range(start=as_int64(0), limit=as_int64(self.count()), delta=as_int64(1))
+
+    def count(self) -> Any:
+        static = self.segment_ids.shape.num_elements()
+        return tf.size(self.segment_ids, tf.int64) if static is None else static
 
     def ones(self, dtype: tf.DType) -> tf.Tensor:
         return tf.ones(as_shape(shape_of(self.segment_ids)), dtype)
@@ -32,7 +37,7 @@ class Entries:
     def one_per_segment(self) -> "Entries":
         """The same entries, each in a segment of its own."""
         own_ids = tf.where(self.segment_ids < 0, tf.constant(-1, tf.int64), self.numbers())
-        return self.replace(segment_ids=own_ids, num_segments=tf.size(own_ids, tf.int64))
+        return self.replace(segment_ids=own_ids, num_segments=self.count())
 
 
 def shape_of(tensor: tf.Tensor) -> Any:

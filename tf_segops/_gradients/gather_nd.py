@@ -1,5 +1,6 @@
 """The gradient of gather_nd: a sum over the slices picked."""
 
+import math
 from typing import Any
 
 import tensorflow as tf
@@ -14,14 +15,21 @@ from tf_segops._gradients.registry import gradient_of
 def _gather_nd(op: tf.Operation, grad: tf.Tensor) -> list[Any]:
     params, indices = op.inputs
     batch_dims = _private.get_attr(op, "batch_dims")
-    shape = tf.convert_to_tensor(steps.shape_of(params), tf.int64)
-    slices = _ops.slice_numbers(
-        batch_dims=batch_dims, bad_indices_policy=_private.get_attr(op, "bad_indices_policy")
-    )(shape, indices)
+    dims, policy = steps.shape_of(params), _private.get_attr(op, "bad_indices_policy")
+    shape = tf.convert_to_tensor(dims, tf.int64)
+    slices = _ops.slice_numbers(batch_dims=batch_dims, bad_indices_policy=policy)(shape, indices)
     picks_rows = batch_dims == 0 and indices.shape.rank == 2 and indices.shape[1] == 1
     if picks_rows and _private.get_attr(op, "sparse_gradient"):
-        entries = Entries(slices, None, slices).one_per_segment()
+        entries = Entries(slices, None, slices)
+        # Only an ignored index drops its entry.
+        entries = (
+            entries.one_per_segment()
+            if policy == "IGNORE"
+            else entries.replace(segment_ids=entries.numbers())
+        )
         return steps.transposed_sum([params], grad, entries, sparse=True)
     depth = batch_dims + steps.shape_of(indices)[-1]
-    sums = steps.sum_by_segment(grad, Entries(slices, tf.reduce_prod(shape[:depth])))
+    is_static = isinstance(dims, list) and isinstance(depth, int)
+    count = math.prod(dims[:depth]) if is_static else tf.reduce_prod(shape[:depth])
+    sums = steps.sum_by_segment(grad, Entries(slices, count))
     return [tf.reshape(sums, steps.as_shape(shape))]

@@ -37,6 +37,11 @@ def _transposed_sum(op: tf.Operation, grad: tf.Tensor) -> list[Any]:
     )
 
 
+@gradient_of("DivideByCounts")
+def _divide_by_counts(op: tf.Operation, grad: tf.Tensor) -> list[Any]:
+    return [_ops.divide_by_counts(combiner=_private.get_attr(op, "combiner"))(grad, op.inputs[1])]
+
+
 @gradient_of("EntryDots")
 def _entry_dots(op: tf.Operation, grad: tf.Tensor) -> list[Any]:
     *shards, per_segment, segment_ids, indices = op.inputs

@@ -74,14 +74,13 @@ def scale_for_transposing(
     if entries.weights is None and (
         entries.rows is None or (dtype is wide_type and not _is_far_larger(grad, entries))
     ):
-        counts = steps.sum_by_segment(entries.ones(wide_type.real_dtype), entries)
-        divisors = tf.sqrt(counts) if reduction.combiner == "sqrtn" else counts
-        scales = tf.math.reciprocal_no_nan(divisors)
-        return (
-            entries,
-            cast(cast(grad, wide_type) * steps.per_row(cast(scales, wide_type), grad), dtype),
-            None,
-        )
+        divide = _ops.divide_by_counts(combiner=reduction.combiner)
+        if dtype.is_complex:
+            parts = (
+                divide(part(grad), entries.segment_ids) for part in (tf.math.real, tf.math.imag)
+            )
+            return entries, tf.complex(*parts), None
+        return entries, cast(divide(cast(grad, wide_type), entries.segment_ids), dtype), None
     reciprocals = reciprocal_divisors(entries, reduction.combiner, wide_type.real_dtype)
     weights = scales = steps.spread(reciprocals, entries)
     if entries.weights is not None:
