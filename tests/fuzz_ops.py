@@ -158,9 +158,12 @@ def call(rng, op, attrs):
         return getattr(tf.raw_ops, op.name)(**arguments)
     run = getattr(_library.generated, op.name.replace(">", "_"))
     if rng.random() < 0.003:  # Through the shape function, and perhaps the compiler.
-        return tf.function(
-            lambda: run(**arguments), autograph=False, jit_compile=rng.random() < 0.5
-        )()
+
+        def in_graph():
+            outputs = run(**arguments)
+            return outputs if op.output_arg else None
+
+        return tf.function(in_graph, autograph=False, jit_compile=rng.random() < 0.5)()
     return run(**arguments)
 
 
