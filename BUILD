@@ -39,7 +39,6 @@ cc_library(
         "-fno-math-errno",
         "-fno-trapping-math",
     ],
-    includes = ["."],
     local_defines = select({
         ":x86_64": [
             "HWY_COMPILE_ALL_ATTAINABLE",

@@ -11,6 +11,7 @@ import tf_segops as so
 from benchmarks import (
     accelerated,
     bags,
+    chart,
     compiled,
     features,
     gather,
@@ -63,6 +64,7 @@ def main():
     )
     parser.add_argument("--more", action="store_true", help="other widths, types and skews")
     parser.add_argument("--only", default="", metavar="REGEX", help="cases whose name matches")
+    parser.add_argument("--chart", metavar="FILE", help="also draw the speed-ups over stock")
     options = parser.parse_args()
 
     rate = copy_rate()
@@ -73,12 +75,16 @@ def main():
     )
     columns = ["Case", "Ours", "Peers", "Floor", "Missed"]
     print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+    results = {}
     for suite in (SUITES[name] for name in options.suites or SUITES):
         for shape in suite.MORE if options.more else suite.MAIN:
             for case in suite.cases(shape):
                 if re.search(options.only, case.name):
                     check_agreement(case)
-                    print(format_row(case, median_seconds(case.contenders), rate), flush=True)
+                    results[case.name] = median_seconds(case.contenders)
+                    print(format_row(case, results[case.name], rate), flush=True)
+    if options.chart:
+        chart.draw(results, options.chart)
 
 
 if __name__ == "__main__":

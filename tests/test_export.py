@@ -63,6 +63,13 @@ def test_a_subclassed_model_needs_a_signature(tmp_path):
     assert_same(loaded.serve(features), want)
 
 
+def test_a_sequential_model_that_guessed_its_input_needs_a_signature(tmp_path):
+    model = keras.Sequential([so.layers.EmbeddingBag(4, 2)])
+    model(ragged([[1], [2, 3]]))
+    with pytest.raises(ValueError, match="needs an input_signature"):
+        so.export(model, tmp_path)
+
+
 def test_a_vocabulary_is_saved_with_a_sequential_model(tmp_path):
     words = keras.layers.TextVectorization(vocabulary=["a", "b"], ragged=True)
     model = keras.Sequential([keras.Input([], dtype="string"), words, so.layers.EmbeddingBag(4, 2)])

@@ -20,7 +20,9 @@ def bag(*arguments, **options):
 
 
 @pytest.mark.parametrize(
-    "ids", [BAGS, BAGS.to_sparse(), BAGS.to_tensor(), np.float32(BAGS.to_tensor())], ids=type
+    "ids",
+    [BAGS, BAGS.to_list(), BAGS.to_sparse(), BAGS.to_tensor(), np.float32(BAGS.to_tensor())],
+    ids=type,
 )
 def test_every_layout_gives_the_same_bags(ids):
     assert as_list(bag(padding_id=0)(ids)) == [[2], [0], [2]]
@@ -29,12 +31,22 @@ def test_every_layout_gives_the_same_bags(ids):
 def test_weights():
     weights = BAGS.with_values([3.0, 1.0, 2.0])
     assert as_list(bag("sum")(BAGS, weights)) == [[6], [0], [4]]
+    assert as_list(bag("sum")(BAGS.to_list(), weights.to_list())) == [[6], [0], [4]]
 
 
 @pytest.mark.parametrize("ids", [BAGS, BAGS.to_sparse(), BAGS.to_tensor(1)], ids=type)
 def test_masked_ids_do_not_count(ids):
     mask = ids.with_values(ids.values > 1) if hasattr(ids, "values") else ids > 1
     assert as_list(bag()(ids, mask=mask)) == [[3], [0], [2]]
+
+
+@pytest.mark.parametrize("ids", [BAGS, BAGS.to_sparse(), BAGS.to_tensor(shape=[3, 3])], ids=type)
+def test_a_mask_with_one_axis_less_masks_bags(ids):
+    assert as_list(bag("sum")(ids, mask=tf.constant([False, True, True]))) == [[0], [0], [2]]
+
+
+def test_segment_reduce_takes_lists_and_a_number():
+    assert as_list(so.layers.SegmentReduce()([1.0, 2.0], [1, 1], 3)) == [0, 3, 0]
 
 
 def test_a_mask_comes_from_the_layer_before_and_goes_to_the_one_after():

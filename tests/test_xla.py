@@ -131,3 +131,19 @@ reduce = tf.function(so.math.unsorted_segment_sum, jit_compile=True)
 print(reduce(tf.constant([1, 2, 4]), tf.constant([1, 0, 1]), tf.constant(2)).numpy())
 """)
     assert result.stdout == "[2 5]\n", result.stderr
+
+
+def test_automatic_clustering_leaves_out_what_cannot_compile():
+    code = """
+import tensorflow as tf, tf_segops as so
+table = tf.Variable([1.0, 2.0, 4.0])
+@tf.function
+def run(ids, words):
+    sums = so.math.segment_sum(2 * tf.abs(table) + 1, ids * 1 + 0)
+    return tf.abs(so.gather_nd(-sums, [[1]])) + 1, so.gather_nd(words, ids[:1, None])
+for _ in range(4):
+    print(*(x.numpy() for x in run(tf.constant([0, 1, 1], tf.int64), tf.constant(["a"]))))
+"""
+    flags = "--tf_xla_auto_jit=2 --tf_xla_cpu_global_jit --tf_xla_min_cluster_size=1"
+    result = run_python(code, TF_XLA_FLAGS=flags)
+    assert result.stdout == "[15.] [b'a']\n" * 4, result.stderr

@@ -26,7 +26,7 @@ class Bags:
 
 def as_bags(ids: TensorLike, weights: TensorLike | None, sparse_layout: str) -> Bags:
     if isinstance(ids, (list, tuple)):
-        ids = _from_lists(ids, ragged=isinstance(weights, tf.RaggedTensor))
+        ids = ids_from_lists(ids, ragged=isinstance(weights, tf.RaggedTensor))
     if isinstance(ids, tf.RaggedTensor):
         return _ragged(ids, weights)
     if isinstance(ids, tf.SparseTensor):
@@ -85,7 +85,7 @@ def _with_leading_shape(shape: tf.TensorShape, result: tf.Tensor) -> tf.Tensor:
     return result
 
 
-def _from_lists(ids: Any, ragged: bool) -> tf.Tensor | tf.RaggedTensor:
+def ids_from_lists(ids: Any, ragged: bool) -> tf.Tensor | tf.RaggedTensor:
     if not ragged:
         try:
             return as_ids(ids)

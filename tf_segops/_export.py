@@ -9,6 +9,7 @@ import keras
 import tensorflow as tf
 
 from tf_segops._portable import stock_ops_only
+from tf_segops.layers import EmbeddingBag
 
 
 def export(
@@ -25,8 +26,8 @@ def export(
       model: A built model or layer.
       path: The folder to write.
       portable: Uses stock ops only, for a runtime without tf_segops such as TensorFlow Serving.
-      input_signature: The type spec of the model's input, or a structure of them. A functional or
-        sequential model needs none.
+      input_signature: The type spec of the model's input, or a structure of them. A model built
+        from `keras.Input` needs none.
     """
     specs = _input_specs(model) if input_signature is None else input_signature
     parts = [_parts_of(name, spec) for name, spec in _named(specs)]
@@ -71,9 +72,16 @@ def _input_specs(model: Any) -> Any:
             return tf.SparseTensorSpec(tensor.shape, tensor.dtype)
         return tf.TensorSpec(tensor.shape, tensor.dtype)
 
-    if not getattr(model, "inputs", None):
-        raise ValueError("a model that was not built from keras.Input needs an input_signature")
-    inputs = model.inputs[0] if isinstance(model, keras.Sequential) else model.input
+    inputs = getattr(model, "inputs", None)
+    is_sequential = isinstance(model, keras.Sequential)
+    # A sequential model without an Input makes one up, dense and float whatever it was called on.
+    if not inputs or (
+        is_sequential and isinstance(model.layers[0], EmbeddingBag) and "float" in inputs[0].dtype
+    ):
+        raise ValueError(
+            "a model that was not built from a keras.Input of its dtype needs an input_signature"
+        )
+    inputs = inputs if is_sequential else model.input
     if isinstance(inputs, list) and len(inputs) == 1:
         (inputs,) = inputs
     return keras.tree.map_structure(spec_of, inputs)

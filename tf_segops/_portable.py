@@ -253,7 +253,7 @@ def _split(indices: Any, values: Any, shape: Any, axis: Any, sizes: Any, **attrs
 
 def _join(inputs: Any, ids: Any, count: Any, separator: Any, **_: Any) -> tf.Tensor:
     """Stock drops the separators of leading empty strings, so each string brings its own."""
-    joined = tf.strings.unsorted_segment_join(inputs + separator, ids, count)
+    joined = tf.strings.unsorted_segment_join(as_tensor(inputs) + separator, ids, count)
     length = tf.maximum(tf.strings.length(joined) - tf.strings.length(separator), 0)
     flat = tf.reshape(joined, [-1])
     trimmed = tf.strings.substr(flat, tf.zeros_like(flat, tf.int32), tf.reshape(length, [-1]))

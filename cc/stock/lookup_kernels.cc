@@ -110,7 +110,7 @@ class ScatterKernel : public Kernel {
     } else {  // Every index reads one row of that scalar.
       SEGOPS_TRY(filled.Allocate(*call.cpu(), cols));
       SEGOPS_TRY(zeros.Allocate(*call.cpu(), rows.size));
-      std::fill_n(filled.data(), cols, updates.scalar<T>()());
+      std::fill_n(filled.data(), cols, *static_cast<const T*>(updates.data()));
       std::fill_n(zeros.data(), rows.size, 0);
       update.grads = {update.grads.dtype, reinterpret_cast<const char*>(filled.data()), 1, cols};
       update.segment_ids = IndexArray::Of(zeros);

@@ -123,7 +123,8 @@ Status FfiCall::TryRun(std::string_view node, bool dynamic, ffi::RemainingArgs o
     const Padded padded{static_cast<char*>(buffer.untyped_data()), BoundsOf(buffer)};
     tf::TensorShape shape;
     for (int64_t bound : padded.bounds) {
-      SEGOPS_TRY(FromTf(shape.AddDimWithStatus(dynamic ? sizes[next++] : bound)));
+      const int64_t size = dynamic ? sizes[next++] : kUnknown;
+      SEGOPS_TRY(FromTf(shape.AddDimWithStatus(size == kUnknown ? bound : size)));
     }
     SEGOPS_TRY(
         Open(padded, compiled_->input_types[i], shape, compiled_->input_on_host[i], &inputs_[i]));

@@ -3,7 +3,7 @@
 // The call's operands are the op's inputs, with each variable's tensor in place of its handle. Its
 // results are the op's outputs, or the variables that it updates in place. Both are padded to their
 // bounds. With the attribute `dynamic`, one more operand holds the true size of every axis of every
-// input, as int32, and one more result takes those of the outputs.
+// input, as int32 with -1 for a static one, and one more result takes those of the outputs.
 #pragma once
 
 #include <string_view>

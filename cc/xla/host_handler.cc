@@ -14,7 +14,8 @@ namespace {
 // task that has not started.
 class HostCall final : public FfiCall, CpuContext {
  public:
-  HostCall(Isa isa, ffi::ThreadPool& pool) : CpuContext(isa, pool.num_threads()), pool_(pool) {}
+  HostCall(Isa isa, ffi::ThreadPool& pool)
+      : CpuContext(isa, std::max<int64_t>(pool.num_threads(), 1)), pool_(pool) {}
 
   Engine& engine() override { return engine_; }
   CpuContext* cpu() override { return this; }

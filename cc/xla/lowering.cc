@@ -106,8 +106,11 @@ class CallBuilder {
     const PartialShape bounds{{shape->dimensions().begin(), shape->dimensions().end()}};
     BoundedShape& known = inputs_.emplace_back(BoundedShape{bounds, bounds});
     for (int64_t axis = 0; axis < bounds.rank(); ++axis) {
+      if (!shape->is_dynamic_dimension(axis)) {
+        sizes_.push_back(xla::ConstantR1<int32_t>(context_->builder(), {kUnknown}));
+        continue;
+      }
       sizes_.push_back(xla::Reshape(xla::GetDimensionSize(operand, axis), {1}));
-      if (!shape->is_dynamic_dimension(axis)) continue;
       known.exact.dims[axis] = kUnknown;
       operand = xla::RemoveDynamicDimension(operand, axis);
       dynamic_ = true;

@@ -7,7 +7,7 @@ import tensorflow as tf
 from tf_segops._arguments import TensorLike, cast, check_choice
 from tf_segops._bag_collection import Feature, look_up_features
 from tf_segops._embedding_bag import BAG_COMBINERS, bag_rules, look_up
-from tf_segops.layers._inputs import apply_mask, integer_ids
+from tf_segops.layers._inputs import apply_mask, from_lists, integer_ids, masks_bags
 
 
 class _Tables(keras.layers.Layer):  # type: ignore[misc]
@@ -46,13 +46,10 @@ class _Tables(keras.layers.Layer):  # type: ignore[misc]
             "embeddings_constraint": keras.constraints.serialize(self.embeddings_constraint),
         }
 
-    def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
-        """A sequence of bags keeps a mask, which is false for a bag that was all masked."""
-
-        def of_bags(mask: Any) -> Any:
-            return None if mask is None or len(mask.shape) < 3 else keras.ops.any(mask, -1)
-
-        return keras.tree.map_structure(of_bags, previous_mask)
+    def __call__(self, ids: Any, weights: Any = None, **kwargs: Any) -> Any:
+        if weights is not None:
+            kwargs["weights"] = from_lists(weights)
+        return super().__call__(from_lists(ids), **kwargs)
 
     def _add_table(self, name: str, rows: int, width: int) -> Any:
         """One variable, or a list of shards."""
@@ -95,6 +92,13 @@ class _Tables(keras.layers.Layer):  # type: ignore[misc]
         return keras.KerasTensor(shape, self.compute_dtype, ragged=ids.ragged and None in shape[1:])
 
 
+def _mask_of_bags(ids: Any, mask: Any) -> Any:
+    """A sequence of bags keeps a mask, which is false for a bag that was all masked."""
+    if mask is None or len(ids.shape) < 3:
+        return None
+    return mask if masks_bags(ids, mask) else keras.ops.any(mask, -1)
+
+
 def _check_positive(name: str, value: object) -> None:
     if not hasattr(value, "__index__") or value.__index__() < 1:
         raise ValueError(f"{name} must be a positive integer, got {value!r}")
@@ -119,7 +123,7 @@ class EmbeddingBag(_Tables):
     Call arguments:
       ids: Ragged, sparse or padded ids, whose last axis is a bag.
       weights: A factor per id, of the same kind and layout.
-      mask: False for each id to skip.
+      mask: False for each id to skip, or with one axis less, for each bag.
 
     Attributes:
       embeddings: The table, or the list of its shards.
@@ -150,6 +154,9 @@ class EmbeddingBag(_Tables):
         (ids,), rules = self._prepare([ids], [mask])
         result = look_up(self.embeddings, ids, weights, self.combiner, self.max_norm, None, rules)
         return cast(result, tf.as_dtype(self.compute_dtype))
+
+    def compute_mask(self, ids: Any, previous_mask: Any) -> Any:
+        return _mask_of_bags(ids, previous_mask)
 
     def compute_output_shape(self, ids_shape: Any) -> tuple[int | None, ...]:
         return (*ids_shape[:-1], self.output_dim)
@@ -238,9 +245,8 @@ class EmbeddingBagCollection(_Tables):
         dtype = tf.as_dtype(self.compute_dtype)
         return {name: cast(result, dtype) for name, result in zip(names, results, strict=True)}
 
-    def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
-        masks = {name: (previous_mask or {}).get(name) for name in self.features}
-        return super().compute_mask(inputs, masks)
+    def compute_mask(self, ids: Any, previous_mask: Any) -> Any:
+        return {n: _mask_of_bags(ids[n], (previous_mask or {}).get(n)) for n in self.features}
 
     def compute_output_spec(self, ids: Any, weights: Any = None, mask: Any = None) -> Any:
         self._check_names(ids, weights)

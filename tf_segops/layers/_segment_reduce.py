@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from tf_segops._arguments import COMBINERS, TensorLike, cast, check_choice
 from tf_segops._segment_reduce import segment_reduce
-from tf_segops.layers._inputs import integer_ids
+from tf_segops.layers._inputs import from_lists, integer_ids
 
 
 @keras.saving.register_keras_serializable("tf_segops")
@@ -39,6 +39,12 @@ class SegmentReduce(keras.layers.Layer):  # type: ignore[misc]
         self.combiner = combiner
         self.num_segments = num_segments
         self.empty_value = empty_value
+
+    def __call__(self, data: Any, segment_ids: Any, num_segments: Any = None, **kwargs: Any) -> Any:
+        """Keras takes a number only by keyword."""
+        return super().__call__(
+            from_lists(data), from_lists(segment_ids), num_segments=num_segments, **kwargs
+        )
 
     def call(
         self,
