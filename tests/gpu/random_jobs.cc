@@ -1,0 +1,309 @@
+// Every job on random input, good and bad, against the CPU.
+#include "tests/gpu/inputs.h"
+
+namespace segops::testing {
+namespace {
+
+constexpr int kSeeds = 300;
+
+// Good input costs one wait, whether for a size, the verdict or both.
+void CompareWithOneWait(Inputs& in, const Job& job) {
+  const Outcome outcome = Compare(job, {in.OneIn(6)});
+  EXPECT(!outcome.status.ok() || outcome.waits <= 1);
+}
+
+DType TypeOf(const IndexArray& rows) {
+  return rows.element_size == 4 ? DType::kInt32 : DType::kInt64;
+}
+
+std::optional<int64_t> MaybeRows(Inputs& in) {
+  return in.OneIn(2) ? std::optional(in.Size()) : std::nullopt;
+}
+
+SEGOPS_TEST(SegmentReduce, 4 * kSeeds) {
+  const DType dtype = in.Number();
+  const int64_t count = in.Count(), segments = in.Size(), cols = in.Width();
+  const std::optional<int64_t> rows = MaybeRows(in);
+  const Reduction reduction = in.ReductionFor(dtype);
+  const bool product = reduction.combiner == Combiner::kProd;
+  const ConstMatrix values = in.Values(dtype, rows.value_or(count), cols, product);
+  const Table table = rows ? in.TableOf(values) : Table{values};
+  SegmentEntries entries = in.Entries(count, segments, rows);
+  entries.weights = in.MaybeWeights(dtype, count, in.HeadsOf(cols), product);
+  entries.sorted = in.OneIn(2);
+  if (entries.sorted) {
+    List ids = in.Sorted(in.Ids(count, segments));
+    if (count > 0 && in.OneIn(8)) ids[in.Below(count)] = in.Below(segments + 2) - 1;
+    entries.segment_ids = in.Array("segment_ids", ids);
+  }
+  const bool counted = entries.sorted && cols > 0 && in.OneIn(2);
+  CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
+    int64_t size = segments;
+    if (counted) SEGOPS_TRY(engine.CountSortedSegments(entries, table.rows, &size));
+    return engine.SegmentReduce(entries, reduction, table, out.Get(0, dtype, size, cols));
+  });
+}
+
+SEGOPS_TEST(EmbeddingBag, 4 * kSeeds) {
+  const DType dtype = in.Float();
+  const int64_t rows = in.Size(), cols = in.Width();
+  Reduction reduction{static_cast<Combiner>(in.Below(5))};
+  // Clipped rows are inexact, so their sums are only comparable in the widest type.
+  if (dtype == DType::kFloat64 && in.OneIn(2)) reduction.max_norm = in.Pick({0.0, 1.5, 3.0});
+
+  Bags bags;
+  bags.layout = static_cast<Bags::Layout>(in.Below(3));
+  const List shape = {in.Size(), bags.layout == Bags::Layout::kSparse ? in.Pick({1, 3}) : 1};
+  const List dense_shape = {shape[0], shape[1], 5};
+  bags.shape = shape;
+  bags.num_bags = shape[0] * shape[1];
+  int64_t count = reduction.max_norm ? in.Below(200) : in.Count();
+  List ids_shape;
+  if (bags.layout == Bags::Layout::kPadded) {
+    ids_shape = {shape[0], count / (shape[0] + 1) + in.Below(3)};
+    count = ids_shape[0] * ids_shape[1];
+  } else if (bags.layout == Bags::Layout::kRagged) {
+    List splits = in.Sorted(in.Ids(bags.num_bags + 1, count + 1));
+    splits.back() = count;
+    splits[0] = 0;
+    bags.partition = in.Array("row_splits", in.Spoiled(splits, count + 1));
+  } else {
+    bags.dense_shape = dense_shape;
+    bags.partition = in.Array("indices", in.Tuples(count, dense_shape), {count, 3});
+  }
+  List ids = in.Spoiled(in.Ids(count, rows), rows);
+  bags.weights = in.MaybeWeights(dtype, count, 1);
+  if (in.OneIn(3)) ids = in.WithDropped(ids), bags.filter.min_id = 0;
+  if (in.OneIn(5)) bags.filter.max_id = rows - 1;
+  if (in.OneIn(4)) bags.filter.padding_id = in.Below(rows);
+  if (in.OneIn(4)) bags.default_id = in.Below(rows + 1);
+  bags.filter.positive_weights_only = bags.weights.present() && in.OneIn(3);
+  bags.ids = in.Array("ids", ids, ids_shape);
+
+  const Table table = in.TableOf(in.Values(dtype, rows, cols));
+  CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
+    return engine.EmbeddingBag(bags, reduction, table, out.Get(0, dtype, bags.num_bags, cols));
+  });
+  CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
+    return engine.BagOfEachId(bags, out.Integers(0, count));
+  });
+}
+
+SEGOPS_TEST(CheckEqual, kSeeds) {
+  const List values = in.Ids(in.Count(), 100);
+  const IndexArray left = in.Array("left", values);
+  const IndexArray right = in.Array("right", in.Spoiled(values, 100));
+  CompareWithOneWait(in, [&](Engine& engine, Outputs&) { return engine.CheckEqual(left, right); });
+}
+
+SEGOPS_TEST(Transposes, kSeeds) {
+  const DType dtype = in.Float();
+  const int64_t count = in.Count(), segments = in.Size(), cols = in.Width();
+  const int64_t rows =
+      in.OneIn(4) ? in.Pick<int64_t>({INT32_MAX, 1LL << 31, INT64_MAX}) : in.Size();
+  const int64_t heads = in.HeadsOf(cols);
+  SegmentEntries entries = in.Entries(count, segments, rows);
+  const ConstMatrix grad = in.Values(dtype, segments, cols);
+  CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
+    const auto allocate = [&](int64_t size, void** distinct, Matrix*) {
+      *distinct = out.Get(0, TypeOf(entries.rows), size).data;
+      return Status();
+    };
+    return engine.UniqueRows(entries, rows, allocate, out.Integers(1, count));
+  });
+  if (rows < INT32_MAX) {
+    const Table data = in.TableOf(in.Values(dtype, rows, cols));
+    CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
+      return engine.EntryDots(entries, heads, data, grad,
+                              out.Get(0, ComputeType(dtype), count, heads).data);
+    });
+  }
+  entries.weights = in.MaybeWeights(dtype, count, heads);
+  CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
+    const auto allocate = [&](int64_t size, void** distinct, Matrix* values) {
+      *distinct = out.Get(0, TypeOf(entries.rows), size).data;
+      *values = out.Get(1, dtype, size, cols);
+      return Status();
+    };
+    return engine.SparseTransposedSum(entries, grad, rows, allocate);
+  });
+  if (rows >= INT32_MAX) return;
+  CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
+    return engine.TransposedSum(entries, grad, out.Get(0, dtype, rows, cols));
+  });
+}
+
+SEGOPS_TEST(DivideByCounts, kSeeds) {
+  const ConstMatrix rows = in.Values(in.Native(), in.Size(), in.Width());
+  const IndexArray ids = in.Entries(in.Count(), rows.rows, {}).segment_ids;
+  const Combiner combiner = in.Pick({Combiner::kMean, Combiner::kSqrtN});
+  CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
+    return engine.DivideByCounts(ids, combiner, rows, out.Get(0, rows.dtype, rows.rows, rows.cols));
+  });
+}
+
+SEGOPS_TEST(SegmentSoftmax, kSeeds) {
+  const int64_t segments = in.OneIn(5) ? 1LL << 40 : in.Size();
+  const ConstMatrix logits = in.Values(in.Native(), in.Count(), in.Width());
+  const IndexArray ids = in.Entries(logits.rows, segments, {}).segment_ids;
+  CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
+    return engine.SegmentSoftmax(ids, segments, logits,
+                                 out.Get(0, logits.dtype, logits.rows, logits.cols));
+  });
+}
+
+SEGOPS_TEST(ExtremaGradient, kSeeds) {
+  const DType dtype = in.Native();
+  const int64_t count = in.Count(), segments = in.Size(), cols = in.Width();
+  const std::optional<int64_t> rows = MaybeRows(in);
+  const SegmentEntries entries = in.Entries(count, segments, rows);
+  const ConstMatrix data = in.Values(dtype, rows.value_or(count), cols);
+  const ConstMatrix extrema = in.Values(dtype, segments, cols);
+  const ConstMatrix grad = in.Values(dtype, segments, cols);
+  CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
+    return engine.ExtremaGradient(entries, data, extrema, grad, out.Get(0, dtype, data.rows, cols));
+  });
+}
+
+SEGOPS_TEST(ExclusiveProduct, kSeeds) {
+  const DType dtype = in.Native();
+  const int64_t count = std::min<int64_t>(in.Count(), 1500), segments = in.Size();
+  const int64_t cols = in.Below(4);
+  const IndexArray ids = in.Entries(count, segments, {}).segment_ids;
+  // Whether an infinity spoils a derivative depends on the order of the factors.
+  const auto finite = [&](bool for_products) {
+    for (;;) {
+      const ConstMatrix values = in.Values(dtype, count, cols, for_products);
+      double sum = 0;
+      for (int64_t i = 0; i < count * cols; ++i) sum += Read(dtype, values.data, i);
+      if (std::isfinite(sum)) return values;
+    }
+  };
+  const ConstMatrix data = finite(count > 20);
+  std::vector<ConstMatrix> directions(in.Below(kMaxDirections + 2));
+  for (ConstMatrix& direction : directions) direction = finite(false);
+  CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
+    return engine.ExclusiveProduct(ids, segments, data, directions, out.Get(0, dtype, count, cols));
+  });
+}
+
+SEGOPS_TEST(Gather, 2 * kSeeds) {
+  const int64_t batches = in.Pick({1, 3}), per_batch = in.Count() / 4, slice_bytes = 2 * in.Width();
+  List indexed(in.Pick({0, 1, 2, 3, 12}));
+  int64_t slices = batches;
+  for (int64_t& size : indexed) slices *= size = indexed.size() > 3 ? 1 + in.Below(2) : in.Below(9);
+  List shape = {batches};
+  shape.insert(shape.end(), indexed.begin(), indexed.end());
+  const int64_t tuples = batches * per_batch, depth = indexed.size();
+  const int64_t bytes = in.OneIn(4) ? in.Pick({1, 3, 528}) : slice_bytes;
+  const GatherSpec spec{
+      shape, in.Array("indices", in.Tuples(tuples, indexed), {batches, per_batch, depth}), 1,
+      in.OneIn(2)};
+  const char* params = in.Values(DType::kInt8, slices, bytes).data;
+  CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
+    return engine.GatherSlices(spec, params, bytes, out.Get(0, DType::kInt8, tuples, bytes).data);
+  });
+  CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
+    return engine.SliceNumbers(spec, out.Integers(0, tuples));
+  });
+}
+
+List SparseShape(Inputs& in, bool huge) {
+  List shape(in.OneIn(20) ? 12 : in.Below(4));
+  for (int64_t& size : shape) {
+    size = shape.size() > 3 ? 2 : huge && !in.OneIn(3) ? INT64_MAX : in.Pick({1, 2, 7, 30});
+  }
+  if (!shape.empty() && in.OneIn(25)) shape[0] = 0;
+  return shape;
+}
+
+SparseIndices Sparse(Inputs& in, const List& shape) {
+  const int64_t count = in.Count(), rank = shape.size();
+  return {in.Array("indices", in.Tuples(count, shape), {count, rank}, 8), shape};
+}
+
+SEGOPS_TEST(SparseReduce, 2 * kSeeds) {
+  const bool huge = in.OneIn(3);
+  const List shape = SparseShape(in, huge);
+  const SparseIndices input = Sparse(in, shape);
+  AxisReduction axes{{}, in.OneIn(2)};
+  for (size_t axis = 0; axis < shape.size(); ++axis) axes.reduced.push_back(in.OneIn(3));
+  const Combiner combiner = in.Pick({Combiner::kSum, Combiner::kMax, Combiner::kMin});
+  const ConstMatrix values = in.Values(in.Number(), input.size(), 1);
+  const List out_shape = axes.OutputShape(shape).dims;
+  CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
+    const auto allocate = [&](int64_t count, int64_t** indices, Matrix* results) {
+      *indices = out.Integers(0, count * out_shape.size());
+      *results = out.Get(1, values.dtype, count);
+      return Status();
+    };
+    return engine.SparseReduceToSparse(input, axes, combiner, values, allocate);
+  });
+  for (const bool sparse_output : {false, true}) {
+    CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
+      return engine.SparseReduceTargets(input, axes, sparse_output, out.Integers(0, input.size()));
+    });
+  }
+  if (huge) return;
+  CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
+    int64_t cells;
+    SEGOPS_TRY(CountElements("", out_shape, &cells));
+    return engine.SparseReduceToDense(input, axes, combiner, values,
+                                      out.Get(0, values.dtype, cells));
+  });
+}
+
+SEGOPS_TEST(SparseSplit, kSeeds) {
+  List shape = SparseShape(in, in.OneIn(4));
+  shape.push_back(in.Size());
+  const SparseIndices input = Sparse(in, shape);
+  const int64_t axis = in.Below(input.rank()), element_size = 1 << in.Below(5);
+  List bounds = in.Sorted(in.Ids(in.Pick({2, 3, 9, 300}), shape[axis]));
+  bounds[0] = 0;
+  bounds.back() = shape[axis];
+  const SplitValues values{in.Values(DType::kInt8, input.size(), element_size).data, element_size};
+  CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
+    const auto allocate = [&](int64_t part, int64_t count, int64_t** indices, char** moved) {
+      *indices = out.Integers(2 * part, count * input.rank());
+      *moved = out.Get(2 * part + 1, DType::kInt8, count, element_size).data;
+      return Status();
+    };
+    return engine.SplitEntries(input, axis, bounds, values, allocate);
+  });
+}
+
+SEGOPS_TEST(UpdateRows, 2 * kSeeds) {
+  const DType dtype = in.Float();
+  // The CPU rounds a row's summed gradient to the variable's type, so halves get short sums.
+  const int64_t count = dtype < DType::kFloat32 ? in.Below(40) : in.Count();
+  const int64_t rows = in.Size(), cols = in.Width();
+  const ConstMatrix variable = in.Values(dtype, rows, cols);
+  Outputs constants(false);
+  const Matrix step = constants.Get(0, ComputeType(dtype), 1);
+  const Matrix slot = constants.Get(1, dtype, rows, cols);
+  Write(step.dtype, step.data, 0, 0.25);
+  for (int64_t i = 0; i < rows * cols; ++i) Write(dtype, slot.data, i, in.Below(8) / 4.0);
+  RowUpdate update{static_cast<UpdateRule>(in.Below(4)),
+                   step.data,
+                   {1e-3, 0.125, 0.0625},
+                   in.Array("indices", in.Spoiled(in.Ids(count, rows), rows)),
+                   in.Values(dtype, count, cols),
+                   {},
+                   {}};
+  if (in.OneIn(2)) {
+    update.grads = in.Values(dtype, in.Size(), cols);
+    update.segment_ids = in.Entries(count, update.grads.rows, {}).segment_ids;
+    update.weights = in.MaybeWeights(dtype, count, 1);
+  }
+  const auto job = [&](Engine& engine, Outputs& out) {
+    update.variable = out.Get(0, variable);
+    for (int s = 0; s < SlotCount(update.rule); ++s) {
+      update.slots[s] = out.Get(1 + s, {dtype, slot.data, rows, cols});
+    }
+    return engine.UpdateRows(update);
+  };
+  Compare(job, {in.OneIn(6), true, /*compares_after_errors=*/true});
+}
+
+}  // namespace
+}  // namespace segops::testing
