@@ -45,24 +45,31 @@ if(SANITIZERS)
   return()
 endif()
 
-add_library(ops MODULE)
-# Parsing TensorFlow's headers takes longer than compiling a file, so a folder is compiled as one.
-foreach(folder ops xla stock)
-  file(GLOB sources CONFIGURE_DEPENDS cc/${folder}/*.cc)
-  target_sources(ops PRIVATE ${sources})
-  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
-endforeach()
-set_target_properties(ops PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-set_target_properties(ops PROPERTIES PREFIX "" OUTPUT_NAME _ops_library)
-target_include_directories(ops SYSTEM PRIVATE
+add_library(tensorflow INTERFACE)
+target_include_directories(tensorflow SYSTEM INTERFACE
   ${TENSORFLOW_DIR}/include
   ${TENSORFLOW_DIR}/include/external/highwayhash
   ${TENSORFLOW_DIR}/include/external/farmhash_archive/src)
-target_compile_definitions(ops PRIVATE _GLIBCXX_USE_CXX11_ABI=1 EIGEN_MAX_ALIGN_BYTES=64)
-target_compile_options(ops PRIVATE -O2)
-target_link_directories(ops PRIVATE ${TENSORFLOW_DIR})
-target_link_libraries(ops PRIVATE engine -l:libtensorflow_framework.so.2 -l:libtensorflow_cc.so.2)
-target_link_options(ops PRIVATE LINKER:-z,defs)
+target_compile_definitions(tensorflow INTERFACE _GLIBCXX_USE_CXX11_ABI=1 EIGEN_MAX_ALIGN_BYTES=64)
+target_compile_options(tensorflow INTERFACE -O2)
+target_link_directories(tensorflow INTERFACE ${TENSORFLOW_DIR})
+target_link_libraries(tensorflow INTERFACE -l:libtensorflow_framework.so.2 -l:libtensorflow_cc.so.2)
+target_link_options(tensorflow INTERFACE LINKER:-z,defs)
+
+add_library(cpu_ops OBJECT)
+# Parsing TensorFlow's headers takes longer than compiling a file, so a folder is compiled as one.
+foreach(folder ops xla stock)
+  file(GLOB sources CONFIGURE_DEPENDS cc/${folder}/*.cc)
+  target_sources(cpu_ops PRIVATE ${sources})
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
+endforeach()
+set_target_properties(cpu_ops PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+target_link_libraries(cpu_ops PUBLIC engine tensorflow)
+
+add_library(ops MODULE)
+include(cmake/cuda.cmake)  # First: it links CUDA's runtime, which must come before TensorFlow.
+target_link_libraries(ops PRIVATE cpu_ops)
+set_target_properties(ops PROPERTIES PREFIX "" OUTPUT_NAME _ops_library)
 # TensorFlow is loaded first, so no path to it is recorded.
 set_target_properties(ops PROPERTIES SKIP_BUILD_RPATH ON)
 
@@ -71,5 +78,10 @@ find_package(pybind11 CONFIG REQUIRED)
 file(GLOB binding_sources CONFIGURE_DEPENDS cc/bindings/*.cc)
 pybind11_add_module(_engine NO_EXTRAS ${binding_sources})
 target_include_directories(_engine SYSTEM PRIVATE ${TENSORFLOW_DIR}/include/external/dlpack/include)
-target_compile_definitions(_engine PRIVATE SEGOPS_TENSORFLOW_VERSION="${TENSORFLOW_VERSION}")
+target_compile_definitions(_engine PRIVATE
+  SEGOPS_TENSORFLOW_VERSION="${TENSORFLOW_VERSION}" SEGOPS_CUDA_TARGETS="${cuda_targets}")
 target_link_libraries(_engine PRIVATE engine)
+
+if(EXISTS ${PROJECT_SOURCE_DIR}/tests/gpu/CMakeLists.txt)
+  add_subdirectory(tests/gpu EXCLUDE_FROM_ALL)
+endif()

@@ -3,7 +3,7 @@ VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 PY := $(VENV)/bin/python
-CXX_SOURCES = $(shell find cc tests -name '*.cc' -o -name '*.h')
+CXX_SOURCES = $(shell find cc cuda tests -name '*.cc' -o -name '*.cu' -o -name '*.h')
 
 .PHONY: demo test lint format bench sanitize build clean
 

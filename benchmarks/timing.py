@@ -77,7 +77,7 @@ def _arrays(result):
     if isinstance(result, torch.Tensor):
         if result.is_sparse:
             return _arrays([result.indices()[0], result.values()])
-        return [result.detach().double().numpy()]
+        return [result.detach().double().cpu().numpy()]
     return [np.asarray(result)]
 
 

@@ -9,7 +9,7 @@ from keras.src.backend.common import AutocastScope, global_state
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.distribute import values as distributed_values
 from tensorflow.python.eager import context, core, record
-from tensorflow.python.framework import auto_control_deps_utils, op_def_registry, ops
+from tensorflow.python.framework import auto_control_deps_utils, kernels, op_def_registry, ops
 from tensorflow.python.ops import control_flow_util, resource_variable_ops
 from tensorflow.python.ops.parallel_for import pfor
 
@@ -93,10 +93,22 @@ def has_tangents(tensors: list[tf.Tensor]) -> bool:
     return bool(pywrap_tfe.TFE_Py_PackJVPs(tensors)[1])
 
 
-def watched_cpu_handle(variable: Any) -> tf.Tensor | None:
+@functools.cache
+def gpu_table_types() -> frozenset[tf.DType]:
+    """The dtypes of variables that ops read in place on a GPU: none in a build without CUDA."""
+    registered = kernels.get_registered_kernels_for_op("Segops>ResourceSegmentReduce").kernel
+    return frozenset(
+        tf.as_dtype(number)
+        for kernel in registered
+        if kernel.device_type == "GPU"
+        for number in kernel.constraint[0].allowed_values.list.type
+    )
+
+
+def watched_handle(variable: Any) -> tf.Tensor | None:
     """The handle, announced to tapes and the enclosing function as a read would be.
 
-    None for anything but a resource variable in the CPU's memory.
+    None for anything but a resource variable on a device where our ops can read it.
     """
     is_plain = type(variable) is resource_variable_ops.ResourceVariable
     if not is_plain:
@@ -108,7 +120,11 @@ def watched_cpu_handle(variable: Any) -> tf.Tensor | None:
             return None
     handle = variable.handle
     device = handle.device
-    if "CPU" not in device and "device:" in device:
+    if (
+        "CPU" not in device
+        and "device:" in device
+        and not ("device:GPU" in device and variable.dtype in gpu_table_types())
+    ):
         return None
     if not (is_plain and context.executing_eagerly()):
         resource_variable_ops.variable_accessed(variable)

@@ -52,7 +52,7 @@ class Table:
         if not isinstance(shard, tf.Tensor):
             if isinstance(shard, keras.Variable):
                 shard, self._read_type = _private.unwrap_keras(shard)
-            handle = _private.watched_cpu_handle(shard)
+            handle = _private.watched_handle(shard)
             if handle is not None:
                 self.dtype: tf.DType = shard.dtype
                 self.is_variable = True

@@ -33,7 +33,7 @@ def _merge_repeats(grad: tf.IndexedSlices) -> tf.IndexedSlices:
     return tf.IndexedSlices(*merged, grad.dense_shape)
 
 
-def _terms_of(grad: tf.IndexedSlices, variable: tf.Variable) -> tuple[Any, ...]:
+def _terms_of(grad: tf.IndexedSlices) -> tuple[Any, ...]:
     """UpdateRows' indices, values, segment ids and weights.
 
     In a graph, a lookup's gradient is taken before its sum, which is then never written out.
@@ -44,7 +44,6 @@ def _terms_of(grad: tf.IndexedSlices, variable: tf.Variable) -> tuple[Any, ...]:
         op is not None
         and op.type == "Segops>SparseTransposedSum"
         and rows.op is op
-        and "CPU" in variable.device
         and all(weights.shape.rank == 1 for weights in op.inputs[4:])
     ):
         per_segment, segment_ids, indices, _, *weights = op.inputs
@@ -93,7 +92,7 @@ class _SparseSteps(_private.ClippingHook, keras.optimizers.Optimizer):  # type: 
         dtype = tf.as_dtype(variable.dtype)
         wide_type = compute_type(dtype)
         storage = variable.value if isinstance(variable, keras.Variable) else variable
-        rows, values, *unsummed = _terms_of(gradient, storage)
+        rows, values, *unsummed = _terms_of(gradient)
         _ops.update_rows()(
             [item.handle for item in (storage, *_private.optimizer_slots(self, variable))],
             rows,

@@ -96,7 +96,8 @@ py::dict BuildInfo() {
   for (Isa isa : SupportedIsas()) supported.append(IsaName(isa));
   return py::dict(py::arg("tensorflow") = SEGOPS_TENSORFLOW_VERSION,
                   py::arg("instruction_set") = IsaName(ChooseIsa({})),
-                  py::arg("instruction_sets") = supported, py::arg("cuda_targets") = py::list());
+                  py::arg("instruction_sets") = supported,
+                  py::arg("cuda_targets") = py::str(SEGOPS_CUDA_TARGETS).attr("split")());
 }
 
 }  // namespace

@@ -39,7 +39,7 @@ struct RowUpdate {
   Matrix slots[kMaxSlots];
 
   // With these, entry i brings weights[i] * grads[segment_ids[i]], unless its id is negative. That
-  // spares writing out SparseTransposedSum's result. Only the CPU takes them.
+  // spares writing out SparseTransposedSum's result.
   IndexArray segment_ids = {};
   Weights weights = {};
 };

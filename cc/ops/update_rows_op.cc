@@ -59,8 +59,6 @@ class UpdateRowsKernel : public Kernel {
         UpdatedRowShape(call, variables.Dims(), indices_, values_, segment_ids_, weights_, &row));
     SEGOPS_TRY(CountElements("the row shape", row.dims, &cols));
     const IndexArray rows = call.Indices(indices_), segment_ids = call.Indices(segment_ids_);
-    if (segment_ids.present() && call.cpu() == nullptr)
-      return InvalidArgument("segment_ids are for a variable on the CPU");
     const int64_t num_values = segment_ids.present() ? call.Input(values_).dim_size(0) : rows.size;
     RowUpdate update{static_cast<UpdateRule>(variables_.count - 1),
                      step_size.data(),
