@@ -154,3 +154,19 @@ assert so.accelerate() == taken and tf.float32 in taken["UnsortedSegmentSum"]
 report()
 """)
     assert run.stdout.split() == ["False"] * 4 + ["True"] * 4, run.stderr
+
+
+def test_beside_a_gpu_an_op_that_stock_runs_there_is_left_alone():
+    run = run_python("""
+import ctypes, tensorflow as tf, tf_segops as so
+# Stock's kernel for a GPU, whether or not this TensorFlow has them.
+native = ctypes.CDLL(tf.sysconfig.get_lib() + "/libtensorflow_framework.so.2")
+native.TF_NewKernelBuilder.restype = native.TF_NewStatus.restype = ctypes.c_void_p
+builder = native.TF_NewKernelBuilder(b"SegmentSum", b"GPU", None, None, None)
+native.TF_RegisterKernelBuilder(b"stock", *map(ctypes.c_void_p, (builder, native.TF_NewStatus())))
+tf.config.get_visible_devices = lambda kind: ["GPU:0"]
+taken = so.accelerate()
+print("SegmentSum" in taken, "SparseReduceSum" in taken)
+""")
+    assert run.stdout == "False True\n", run.stderr
+    assert "A GPU is visible, so accelerate() took over only" in run.stderr

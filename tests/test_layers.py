@@ -6,6 +6,7 @@ import tensorflow as tf
 import tf_segops as so
 from tests import models
 from tests.helpers import as_list, assert_close, gradient, ragged, raises_invalid, traced
+from tf_segops.layers import _inputs
 
 BAGS = ragged([[1, 3], [], [2]])
 
@@ -43,6 +44,16 @@ def test_masked_ids_do_not_count(ids):
 @pytest.mark.parametrize("ids", [BAGS, BAGS.to_sparse(), BAGS.to_tensor(shape=[3, 3])], ids=type)
 def test_a_mask_with_one_axis_less_masks_bags(ids):
     assert as_list(bag("sum")(ids, mask=tf.constant([False, True, True]))) == [[0], [0], [2]]
+
+
+@pytest.mark.parametrize("has_cuda", [False, True])
+@pytest.mark.parametrize("kind", [{}, {"ragged": True}, {"sparse": True}], ids=str)
+def test_beside_a_gpu_only_padded_ids_are_compiled_unasked(kind, has_cuda, monkeypatch):
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda _: ["GPU:0"])
+    monkeypatch.setattr(_inputs, "build_info", lambda: {"cuda_targets": ["sm_90"] * has_cuda})
+    layer = bag()
+    layer(keras.Input([None], dtype="int64", **kind))
+    assert layer.supports_jit == (has_cuda and not kind)
 
 
 def test_segment_reduce_takes_lists_and_a_number():

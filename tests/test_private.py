@@ -1,4 +1,7 @@
-"""What tf_segops._private relies on. test_variables.py covers its handling of variables further."""
+"""What tf_segops._private relies on.
+
+The tests of variables, transformations, optimizers and accelerate() cover the rest.
+"""
 
 import re
 from pathlib import Path
@@ -86,6 +89,24 @@ def test_eager_sparse_tensor_is_a_whole_sparse_tensor():
     assert vars(ours).keys() == vars(stock).keys()
     assert ours.shape == [3, 4]
     assert as_list(tf.sparse.to_dense(ours)) == as_list(tf.sparse.to_dense(stock))
+
+
+def test_knows_a_function_traced_for_xla():
+    def report():
+        return tf.constant(_private.is_tracing_for_xla())
+
+    assert [bool(tf.function(report, jit_compile=xla)()) for xla in (False, True)] == [False, True]
+
+
+def test_slots_come_in_the_order_of_the_update_rule():
+    variables, optimizer = (
+        [keras.Variable([1.0]) for _ in range(2)],
+        keras.optimizers.Adam(amsgrad=True),
+    )
+    optimizer.build(variables)
+    names = [slot.name for slot in _private.optimizer_slots(optimizer, variables[1])]
+    for name, kind in zip(names, ["momentum", "velocity", "velocity_hat"], strict=True):
+        assert name.endswith(f"{variables[1].name}_{kind}:0")
 
 
 def test_autograph_leaves_our_functions_alone():

@@ -1,4 +1,4 @@
-"""Every use of TensorFlow's and Keras's private API. tests/test_private.py covers each."""
+"""Every use of TensorFlow's and Keras's private API. See tests/test_private.py."""
 
 import functools
 from collections.abc import Callable, Collection

@@ -92,6 +92,11 @@ class _SparseSteps(_private.ClippingHook, keras.optimizers.Optimizer):  # type: 
         dtype = tf.as_dtype(variable.dtype)
         wide_type = compute_type(dtype)
         storage = variable.value if isinstance(variable, keras.Variable) else variable
+        if "GPU" in storage.device and dtype not in _private.gpu_table_types():
+            raise ValueError(
+                f"{variable.name} is on a GPU, but tf_segops was built without CUDA. Rebuild it "
+                "with nvcc on PATH, or create the variable under tf.device('CPU')"
+            )
         rows, values, *unsummed = _terms_of(gradient)
         _ops.update_rows()(
             [item.handle for item in (storage, *_private.optimizer_slots(self, variable))],

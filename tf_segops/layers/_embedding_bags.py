@@ -7,7 +7,7 @@ import tensorflow as tf
 from tf_segops._arguments import TensorLike, cast, check_choice
 from tf_segops._bag_collection import Feature, look_up_features
 from tf_segops._embedding_bag import BAG_COMBINERS, bag_rules, look_up
-from tf_segops.layers._inputs import apply_mask, from_lists, integer_ids, masks_bags
+from tf_segops.layers._inputs import apply_mask, from_lists, integer_ids, masks_bags, should_compile
 
 
 class _Tables(keras.layers.Layer):  # type: ignore[misc]
@@ -34,6 +34,7 @@ class _Tables(keras.layers.Layer):  # type: ignore[misc]
         self.embeddings_regularizer = keras.regularizers.get(embeddings_regularizer)
         self.embeddings_constraint = keras.constraints.get(embeddings_constraint)
         self.supports_masking = True
+        self.supports_jit = should_compile()
 
     def get_config(self) -> dict[str, Any]:
         return {
@@ -88,6 +89,7 @@ class _Tables(keras.layers.Layer):  # type: ignore[misc]
         return ids, bag_rules(padding_id, self.bad_indices_policy)
 
     def _output_spec(self, ids: Any, width: int) -> keras.KerasTensor:
+        self.supports_jit &= should_compile([ids])
         shape = (*ids.shape[:-1], width)
         return keras.KerasTensor(shape, self.compute_dtype, ragged=ids.ragged and None in shape[1:])
 

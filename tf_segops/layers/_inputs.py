@@ -1,6 +1,6 @@
 """What Keras hands a layer, as what the ops take."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -8,6 +8,7 @@ import tensorflow as tf
 from tf_segops._arguments import TensorLike, as_ids
 from tf_segops._bags import ids_from_lists
 from tf_segops._gather_nd import gather_nd
+from tf_segops._library import build_info
 
 
 def from_lists(value: Any) -> Any:
@@ -46,3 +47,13 @@ def apply_mask(ids: Any, mask: Any, padding_id: int) -> Any:
 
 def masks_bags(ids: Any, mask: Any) -> bool:
     return len(mask.shape) < len(ids.shape)
+
+
+def should_compile(ids: Iterable[Any] = ()) -> bool:
+    """Whether Keras may use XLA, as it does unasked where it sees a GPU.
+
+    Not there without GPU kernels, nor for ragged or sparse ids, whose every batch has another size.
+    """
+    if not tf.config.get_visible_devices("GPU"):
+        return True
+    return bool(build_info()["cuda_targets"]) and not any(x.ragged or x.sparse for x in ids)

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from tf_segops._arguments import COMBINERS, TensorLike, cast, check_choice
 from tf_segops._segment_reduce import segment_reduce
-from tf_segops.layers._inputs import from_lists, integer_ids
+from tf_segops.layers._inputs import from_lists, integer_ids, should_compile
 
 
 @keras.saving.register_keras_serializable("tf_segops")
@@ -39,6 +39,7 @@ class SegmentReduce(keras.layers.Layer):  # type: ignore[misc]
         self.combiner = combiner
         self.num_segments = num_segments
         self.empty_value = empty_value
+        self.supports_jit = should_compile()
 
     def __call__(self, data: Any, segment_ids: Any, num_segments: Any = None, **kwargs: Any) -> Any:
         """Keras takes a number only by keyword."""
