@@ -16,12 +16,20 @@ SUPPORTED_TENSORFLOW = "2.22"
 
 
 def find_tensorflow() -> importlib.metadata.Distribution | None:
-    # pip's build isolation takes the target environment off sys.path, but sysconfig still names it.
-    path = [sysconfig.get_path("platlib"), *sys.path]
-    for name in ("tensorflow", "tensorflow-cpu"):
-        for distribution in importlib.metadata.distributions(name=name, path=path):
-            return distribution
-    return None
+    def search(path: list[str]) -> list[importlib.metadata.Distribution]:
+        names = ("tensorflow", "tensorflow-cpu")
+        return [d for name in names for d in importlib.metadata.distributions(name=name, path=path)]
+
+    # Build isolation hides the target environment. Under pip, sysconfig still names it. Under uv,
+    # only PATH does, if it is activated; that may be some other one, so its version must fit.
+    on_path = [
+        sysconfig.get_path("platlib", vars={"platbase": Path(folder).parent})
+        for folder in os.get_exec_path()
+        if Path(folder, "activate").exists()
+    ]
+    found = search([sysconfig.get_path("platlib"), *sys.path])
+    found += [d for d in search(on_path) if d.version.startswith(f"{SUPPORTED_TENSORFLOW}.")]
+    return next(iter(found), None)
 
 
 def tensorflow_requirement() -> str:
