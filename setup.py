@@ -11,6 +11,7 @@ from pathlib import Path
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.command.sdist import sdist
 
 SUPPORTED_TENSORFLOW = "2.22"
 
@@ -74,10 +75,19 @@ class BuildWithCMake(build_ext):
                 shutil.copy(package / name, engine.parent)
 
 
+class SourceWithOpenRequirements(sdist):
+    def make_release_tree(self, base_dir: str, files: list[str]) -> None:
+        super().make_release_tree(base_dir, files)
+        # Unless it finds this spelling, uv takes the TensorFlow named here for the one to install.
+        info = Path(base_dir, "PKG-INFO")
+        text = info.read_text("utf-8").replace("Dynamic: requires-dist", "Dynamic: Requires-Dist")
+        info.write_text(text, "utf-8")
+
+
 installed = find_tensorflow()
 setup(
     ext_modules=[Extension("tf_segops._engine", sources=[])],
-    cmdclass={"build_ext": BuildWithCMake},
+    cmdclass={"build_ext": BuildWithCMake, "sdist": SourceWithOpenRequirements},
     # TensorFlow 2.22 allows NumPy 2.6 but fails to import with it.
     install_requires=[tensorflow_requirement(), "numpy<2.6"],
     setup_requires=[] if installed else [tensorflow_requirement()],
