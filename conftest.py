@@ -1,8 +1,11 @@
+import contextlib
+
 import hypothesis
 import pytest
 import tensorflow as tf
 
 import tf_segops
+from tests.gpu import placement
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -23,3 +26,45 @@ tf.config.set_logical_device_configuration(
 @pytest.fixture(autouse=True)
 def _doctest_names(doctest_namespace):
     doctest_namespace.update(tf=tf, so=tf_segops)
+
+
+# The modules whose every test runs on each device.
+ON_EVERY_DEVICE = {
+    "test_gather_nd",
+    "test_gradients",
+    "test_graphs",
+    "test_lookups",
+    "test_optimizers",
+    "test_segments",
+    "test_sparse_reduce",
+    "test_sparse_split",
+    "test_transformations",
+    "test_variables",
+    "test_xla",
+}
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a GPU, and is skipped where there is none")
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.module.__name__.removeprefix("tests.") in ON_EVERY_DEVICE:
+        devices = ["CPU", pytest.param("GPU", marks=pytest.mark.gpu)]
+        metafunc.parametrize("_device", devices, indirect=True)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not placement.has_gpu():
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(autouse=True)
+def _device(request):
+    """Whatever is not marked for the GPU runs on the CPU."""
+    if request.node.get_closest_marker("gpu"):
+        scope = placement.on_gpu()
+    else:
+        scope = tf.device("CPU:0") if placement.has_gpu() else contextlib.nullcontext()
+    with scope:
+        yield

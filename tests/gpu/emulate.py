@@ -1,0 +1,30 @@
+"""A pytest plugin that gives TensorFlow the GPU of emulated_device.cc: `-p tests.gpu.emulate`."""
+
+import re
+from unittest import mock
+
+import pytest
+import tensorflow as tf
+
+from tests.gpu import programs
+
+
+def pytest_load_initial_conftests():
+    library = tf.load_op_library(str(programs.build("emulated_ops", "libemulated_ops.so")))
+    with mock.patch.object(tf, "load_op_library", return_value=library):
+        import tf_segops  # noqa: F401
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """The emulated device has our kernels, but few of stock's, and XLA cannot compile for it."""
+    compiles = item.path.name == "test_xla.py" or item.funcargs.get("jit_compile")
+    if compiles and item.get_closest_marker("gpu"):
+        pytest.skip("XLA cannot compile for the emulated GPU")
+    try:
+        return (yield)
+    except tf.errors.OpError as error:
+        missing = re.search(r"Cannot assign a device for operation (\S+)", error.message)
+        if missing and "Segops" not in missing[1]:
+            pytest.skip(f"the emulated GPU has no kernel for {missing[1]}")
+        raise

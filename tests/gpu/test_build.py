@@ -1,0 +1,49 @@
+"""What a build with CUDA must be like, whether or not there is a GPU."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from tensorflow.python.framework import kernels
+
+import tf_segops as so
+from tests.gpu import programs
+
+TARGETS = so.build_info()["cuda_targets"]
+LIBRARY = Path(so.__file__).with_name("_ops_library.so")
+needs_cuda = pytest.mark.skipif(not TARGETS, reason="built without CUDA")
+
+
+def output_of(*command, **options):
+    return subprocess.run(command, capture_output=True, text=True, check=True, **options).stdout
+
+
+def test_numeric_ops_have_gpu_kernels_exactly_when_built_with_cuda():
+    devices = {}
+    for kernel in kernels.get_all_registered_kernels().kernel:
+        if kernel.op.startswith("Segops>"):
+            devices.setdefault(kernel.op, set()).add(kernel.device_type)
+    assert devices.pop("Segops>UnsortedSegmentJoin") == {"CPU"}
+    gpu = {"GPU", "XLA_GPU_JIT"} if TARGETS else set()
+    assert {frozenset(each) for each in devices.values()} == {
+        frozenset({"CPU", "XLA_CPU_JIT", *gpu})
+    }
+
+
+@needs_cuda
+def test_no_cuda_symbol_is_left_to_the_dynamic_linker():
+    """TensorFlow's stubs would take the calls, and a machine without a driver could not load us."""
+    symbols = [line.split()[-1] for line in output_of("nm", "-D", LIBRARY).splitlines()]
+    assert symbols
+    assert [name for name in symbols if re.match(r"(__)?cuda|cu[A-Z]|nvtx", name)] == []
+    assert not re.search(r"NEEDED.*lib(cu|nv)", output_of("readelf", "-d", LIBRARY))
+
+
+@needs_cuda
+def test_a_driver_that_is_too_old_is_named():
+    program = programs.build("first_cuda_call", "first_cuda_call")
+    environment = os.environ | {"LD_LIBRARY_PATH": str(program.parent / "old_driver")}
+    message = output_of(program, env=environment)
+    assert "the NVIDIA driver is too old: it supports CUDA 11.4" in message
