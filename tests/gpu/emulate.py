@@ -15,6 +15,15 @@ def pytest_load_initial_conftests():
         import tf_segops  # noqa: F401
 
 
+def pytest_sessionstart():
+    """Makes sure that the CUDA handler, which takes no complex numbers, has the CPU's place."""
+    from tf_segops import math
+
+    total = tf.function(lambda x: math.unsorted_segment_sum(x, [0], 1), jit_compile=True)
+    with tf.device("CPU:0"), pytest.raises(tf.errors.InvalidArgumentError, match="on a GPU"):
+        total(tf.constant([1j]))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
     """The emulated device has our kernels, but few of stock's, and XLA cannot compile for it."""

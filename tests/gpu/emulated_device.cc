@@ -153,7 +153,6 @@ class Factory final : public tf::DeviceFactory {
 REGISTER_LOCAL_DEVICE_FACTORY("GPU", Factory, 1000);
 
 // XLA cannot compile for this device, so the CUDA handler serves programs compiled for the CPU.
-// This file is linked first, and XLA keeps the first handler of a name.
 ffi::Error RunCudaHandlerOnHost(std::string_view node, bool dynamic, ffi::RemainingArgs operands,
                                 ffi::RemainingRets results) {
   CUstream_st queue;
@@ -167,7 +166,11 @@ ffi::Error RunCudaHandlerOnHost(std::string_view node, bool dynamic, ffi::Remain
 }
 
 XLA_FFI_DEFINE_HANDLER(kHandler, RunCudaHandlerOnHost, BindCall(ffi::Ffi::Bind()));
-XLA_FFI_REGISTER_HANDLER(ffi::GetXlaFfiApi(), kFfiTarget, "Host", kHandler);
+
+// Ahead of the CPU's own handler: XLA keeps the first of a name.
+[[gnu::constructor(101)]] void RegisterHandler() {
+  ffi::Ffi::RegisterStaticHandler(ffi::GetXlaFfiApi(), kFfiTarget, "Host", kHandler);
+}
 
 }  // namespace
 }  // namespace segops
