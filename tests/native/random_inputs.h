@@ -40,9 +40,9 @@ class Array {
       for (char& byte : bytes_) byte = random.Below(256);
       return *this;
     }
-    const DType real = !IsComplex(dtype_)             ? dtype_
+    const DType real = !IsComplex(dtype_)            ? dtype_
                        : dtype_ == DType::kComplex64 ? DType::kFloat32
-                                                      : DType::kFloat64;
+                                                     : DType::kFloat64;
     VisitFloat(real, [&](auto type) {
       using T = typename decltype(type)::Type;
       for (size_t at = 0; at < bytes_.size(); at += sizeof(T)) {
@@ -75,10 +75,13 @@ class Indices {
     for (size_t i = 0; i < values.size(); ++i) Set(i, values[i]);
   }
 
-  void Set(int64_t i, int64_t value) { std::memcpy(&bytes_[i * element_size_], &value, element_size_); }
+  void Set(int64_t i, int64_t value) {
+    std::memcpy(&bytes_[i * element_size_], &value, element_size_);
+  }
 
   IndexArray view() const {
-    return {bytes_.data(), static_cast<int64_t>(bytes_.size()) / element_size_, element_size_, "ids", shape_};
+    return {bytes_.data(), static_cast<int64_t>(bytes_.size()) / element_size_, element_size_,
+            "ids", shape_};
   }
 
  private:
