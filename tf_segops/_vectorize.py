@@ -79,7 +79,10 @@ def _in_a_loop(op: StackedOp) -> list[Stacked]:
             _pad_unique_rows(outputs, _UNIQUE_ROWS_OUTPUTS[op.type], inputs[1])
         return outputs
 
-    outputs = tf.map_fn(one_example, tf.range(op.size), fn_output_signature=op.output_types)
+    # In order, so that an error is that of the first bad example.
+    outputs = tf.map_fn(
+        one_example, tf.range(op.size), parallel_iterations=1, fn_output_signature=op.output_types
+    )
     return [Stacked(output, True) for output in outputs]
 
 
