@@ -4,15 +4,21 @@ import dataclasses
 import statistics
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 import torch
 
-ROUNDS = 5
-BURST_SECONDS = 0.04
-# Thread pools spin for a while after a call, which would slow the next contender.
-SETTLE_SECONDS = 0.02
+
+class Pace(NamedTuple):
+    rounds: int = 5
+    burst_seconds: float = 0.04
+    # Thread pools spin for a while after a call, which would slow the next contender.
+    settle_seconds: float = 0.02
+
+
+THOROUGH = Pace()
 
 
 @dataclasses.dataclass
@@ -37,19 +43,19 @@ def in_graph(function, xla=False):
     return tf.function(function, autograph=False, jit_compile=xla)
 
 
-def median_seconds(contenders):
+def median_seconds(contenders, pace=THOROUGH):
     """Takes turns in short bursts, so that a noisy machine slows all alike."""
     samples = {name: [] for name in contenders}
-    for _ in range(ROUNDS):
+    for _ in range(pace.rounds):
         for name, run in contenders.items():
-            time.sleep(SETTLE_SECONDS)
+            time.sleep(pace.settle_seconds)
             start = time.perf_counter()
             run()
             first = time.perf_counter() - start
-            if first > BURST_SECONDS:
+            if first > pace.burst_seconds:
                 samples[name].append(first)
                 continue
-            deadline = time.perf_counter() + BURST_SECONDS
+            deadline = time.perf_counter() + pace.burst_seconds
             while (start := time.perf_counter()) < deadline:
                 run()
                 samples[name].append(time.perf_counter() - start)

@@ -21,6 +21,7 @@ class StockEmbeddingBag(keras.layers.Layer):
 def segment_reduce(data, segment_ids, num_segments, combiner="sum", *, indices, weights=None):
     rows = tf.gather(data, indices)
     if weights is not None:
+        weights = tf.cast(weights, rows.dtype)
         rows *= weights[(..., *[None] * (rows.shape.rank - weights.shape.rank))]
     return getattr(tf.math, f"unsorted_segment_{combiner}")(rows, segment_ids, num_segments)
 
