@@ -120,3 +120,14 @@ def test_stock_ops_give_our_results_where_stock_functions_differ(call):
 def test_stock_ops_raise_for_a_bad_id():
     with pytest.raises(tf.errors.InvalidArgumentError, match="is not in"):
         in_stock_ops(lambda ids: so.embedding_bag([X[:2], X[2:]], ids), tf.constant([[6]]))
+
+
+def test_outputs_must_not_share_a_name(tmp_path):
+    class Clashing(keras.Layer):
+        def call(self, ids):
+            return {"a": ids, "a_values": ids.values + 1}
+
+    layer = Clashing()
+    layer(ragged([[1]]))
+    with pytest.raises(ValueError, match=r"distinct names, got \['a_values'\] twice"):
+        so.export(layer, tmp_path, input_signature=tf.RaggedTensorSpec([None, None], tf.int64))

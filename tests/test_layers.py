@@ -60,11 +60,12 @@ def test_segment_reduce_takes_lists_and_a_number():
     assert as_list(so.layers.SegmentReduce()([1.0, 2.0], [1, 1], 3)) == [0, 3, 0]
 
 
-def test_a_mask_comes_from_the_layer_before_and_goes_to_the_one_after():
-    class Positive(keras.layers.Identity):
-        def compute_mask(self, ids, previous_mask=None):
-            return ids > 0
+class Positive(keras.layers.Identity):
+    def compute_mask(self, ids, previous_mask=None):
+        return ids > 0
 
+
+def test_a_mask_comes_from_the_layer_before_and_goes_to_the_one_after():
     model = keras.Sequential(
         [
             keras.Input([2, 2], dtype="int32"),
@@ -191,3 +192,87 @@ def test_a_keras_file_restores_weights_and_optimizer(build, tmp_path):
         each.train_on_batch(models.features(), models.labels())
     assert type(loaded.optimizer) is so.optimizers.Adagrad
     assert_close(loaded(models.features()), model(models.features()))
+
+
+def test_a_mask_from_the_layer_before_holds_beside_weights():
+    ids, ones = Positive()(tf.constant([[4, 0, 0]])), tf.ones([1, 3])
+    assert as_list(bag()(ids, ones)) == [[4]]
+    features = {"a": ids, "b": ids, "c": ids}
+    results = collection()(features, {"b": ones}, {"c": tf.constant([[False, True, True]])})
+    assert [as_list(result) for result in results.values()] == [[[4]], [[4]], [[0, 0]]]
+
+    symbols = keras.Input([3], dtype="int32"), keras.Input([3])
+    model = keras.Model(symbols, bag()(Positive()(symbols[0]), symbols[1]))
+    assert as_list(model((tf.constant([[4, 0, 0]]), ones))) == [[4]]
+
+
+def test_a_mask_that_does_not_fit_the_ids_is_refused():
+    with raises_invalid("a sparse mask must have the indices of ids"):
+        bag()(BAGS.to_sparse(), mask=tf.SparseTensor([[0, 0]], [True], [3, 2]))
+    with pytest.raises(ValueError, match="mask must have the rank of ids or one less"):
+        bag()(tf.ones([2, 2, 2], tf.int32), mask=tf.constant([True, False]))
+
+
+def test_sequences_of_bags_take_a_sparse_mask_or_lists():
+    ids = tf.sparse.from_dense([[[1, 2], [3, 0]]])
+    assert as_list(bag()(ids, mask=ids.with_values([False, True, False]))) == [[[2], [0]]]
+    assert as_list(bag()([[[1, 2], [3, 4]]], None, [[True, False]])) == [[[1.5], [0]]]
+
+
+def test_ordinary_ways_to_pass_arguments():
+    assert as_list(bag("sum")(ragged([[1], [2]]), [[3.0], [4.0]])) == [[3], [8]]
+    assert as_list(so.layers.SegmentReduce()([1.0, 2.0], [0], 1, [1], [3.0])) == [6]
+    assert collection()(FEATURES | {"epoch": 3}).keys() == FEATURES.keys()
+
+
+def test_ids_rounded_to_a_half_type_are_refused():
+    with pytest.raises(TypeError, match="got bfloat16, which has rounded"):
+        bag()(tf.ones([1, 1], tf.bfloat16))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [bag, lambda: bag(num_shards=2), collection, lambda: collection(num_shards=2)],
+    ids=["bag", "shards", "collection", "sharded collection"],
+)
+@pytest.mark.parametrize("builds_first", [False, True])
+def test_a_checkpoint_holds_every_table(make, builds_first, tmp_path):
+    saved, restored = make(), make()
+    saved.build()
+    saved.set_weights([weight + 10 for weight in saved.get_weights()])
+    path = tf.train.Checkpoint(layer=saved).write(tmp_path / "tables")
+    if builds_first:
+        restored.build()
+    status = tf.train.Checkpoint(layer=restored).read(path)
+    restored.build()
+    status.assert_consumed()
+    models.assert_same_weights(restored.get_weights(), saved.get_weights())
+
+
+def test_initializers_are_used_as_given():
+    class Pretrained(keras.initializers.Initializer):
+        def __init__(self, rows):
+            self.rows = rows
+
+        def __call__(self, shape, dtype=None):
+            return self.rows
+
+    def table(initializer, **options):
+        layer = so.layers.EmbeddingBag(3, 1, embeddings_initializer=initializer, **options)
+        return as_list(layer([[0], [1], [2]]))
+
+    rows = np.float32([[1], [2], [3]])
+    assert table(Pretrained(rows)) == rows.tolist()
+    assert table(keras.initializers.Constant(rows), num_shards=2) == rows.tolist()
+    drawing = keras.initializers.RandomNormal(seed=keras.random.SeedGenerator(1))
+    assert table(drawing) != table(drawing)
+
+
+def test_layers_under_rematerialisation():
+    with keras.RematScope("full"):
+        layer, pool = bag("sum"), so.layers.SegmentReduce()
+
+    def run(weights):
+        return gradient(lambda w: pool(layer(BAGS, BAGS.with_values(w)), [0, 0, 0], 1), weights)
+
+    assert as_list(run(tf.ones([3]))) == as_list(tf.function(run)(tf.ones([3]))) == [1, 3, 2]

@@ -44,6 +44,10 @@ def export(
         results: dict[str, tf.Tensor] = {}
         for name, output in _named(serve(tf.nest.pack_sequence_as(specs, inputs)), "output"):
             own = _parts_of(name, tf.type_spec_from_value(output))
+            if repeated := sorted(results.keys() & own):
+                raise ValueError(
+                    f"the serving outputs must have distinct names, got {repeated} twice"
+                )
             results.update(zip(own, _components(output), strict=True))
         return results
 

@@ -1,16 +1,26 @@
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from tf_segops._arguments import TensorLike, cast, check_choice
 from tf_segops._bag_collection import Feature, look_up_features
 from tf_segops._embedding_bag import BAG_COMBINERS, bag_rules, look_up
-from tf_segops.layers._inputs import apply_mask, from_lists, integer_ids, masks_bags, should_compile
+from tf_segops.layers._base import FusedLayer
+from tf_segops.layers._inputs import (
+    apply_mask,
+    from_lists,
+    given,
+    integer_ids,
+    mask_of_bags,
+    should_compile,
+)
 
 
-class _Tables(keras.layers.Layer):  # type: ignore[misc]
+class _Tables(FusedLayer):
     """What the two layers share: their options, and how they make tables and treat masks."""
 
     def __init__(
@@ -24,7 +34,7 @@ class _Tables(keras.layers.Layer):  # type: ignore[misc]
         embeddings_constraint: Any = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**{"autocast": False, **kwargs})  # Ids and weights keep their precision.
+        super().__init__(**kwargs)
         bag_rules(padding_id, bad_indices_policy)
         _check_positive("num_shards", num_shards)
         self.padding_id = padding_id
@@ -34,7 +44,6 @@ class _Tables(keras.layers.Layer):  # type: ignore[misc]
         self.embeddings_regularizer = keras.regularizers.get(embeddings_regularizer)
         self.embeddings_constraint = keras.constraints.get(embeddings_constraint)
         self.supports_masking = True
-        self.supports_jit = should_compile()
 
     def get_config(self) -> dict[str, Any]:
         return {
@@ -47,36 +56,48 @@ class _Tables(keras.layers.Layer):  # type: ignore[misc]
             "embeddings_constraint": keras.constraints.serialize(self.embeddings_constraint),
         }
 
-    def __call__(self, ids: Any, weights: Any = None, **kwargs: Any) -> Any:
-        if weights is not None:
-            kwargs["weights"] = from_lists(weights)
-        return super().__call__(from_lists(ids), **kwargs)
+    def __call__(self, ids: Any, weights: Any = None, mask: Any = None, **kwargs: Any) -> Any:
+        ids = from_lists(ids)
+        kwargs |= given(weights=from_lists(weights, ids), mask=from_lists(mask))
+        return super().__call__(ids, **kwargs)
 
     def _add_table(self, name: str, rows: int, width: int) -> Any:
         """One variable, or a list of shards."""
-        count = min(self.num_shards, rows)
-        shards = [
-            self.add_weight(
-                shape=(rows // count + (shard < rows % count), width),
-                initializer=self._fresh_initializer(),
+        count, shards, start = min(self.num_shards, rows), [], 0
+        for index in range(count):
+            end = start + rows // count + (index < rows % count)
+            shard = self.add_weight(
+                shape=(end - start, width),
+                initializer=self._initializer_for(slice(start, end), (rows, width)),
                 regularizer=self.embeddings_regularizer,
                 constraint=self.embeddings_constraint,
                 autocast=False,
-                name=name if count == 1 else f"{name}_{shard}",
+                name=name.replace("/", "_") + (f"_{index}" if count > 1 else ""),
             )
-            for shard in range(count)
-        ]
+            shards.append(shard)
+            start = end
         return shards[0] if count == 1 else shards
 
-    def _fresh_initializer(self) -> Any:
-        """One initializer object gives the same numbers on every call."""
+    def _track(self, name: str, table: Any) -> None:
+        """`tf.train.Checkpoint` sees a layer's attributes, but not into its lists and dicts.
+
+        Checkpoints store these names.
+        """
+        for index, shard in enumerate(table if isinstance(table, list) else [table]):
+            setattr(self, f"table:{name}:{index}", shard)
+
+    def _initializer_for(self, rows: slice, table_shape: tuple[int, int]) -> Any:
         initializer = self.embeddings_initializer
-        if not isinstance(initializer, keras.initializers.Initializer):
-            return initializer
-        config = initializer.get_config()
-        if isinstance(config.get("seed"), int):
-            config["seed"] += len(self.weights)
-        return type(initializer).from_config(config)
+        if (
+            type(initializer) is keras.initializers.Constant
+            and np.shape(initializer.value) == table_shape
+        ):
+            return keras.initializers.Constant(initializer.value[rows])
+        if isinstance(getattr(initializer, "seed", None), int):
+            # It would give the same numbers on every call.
+            initializer = copy.copy(initializer)
+            initializer.seed += len(self.weights)
+        return initializer
 
     def _prepare(
         self, ids: Sequence[Any], masks: Sequence[Any]
@@ -91,14 +112,7 @@ class _Tables(keras.layers.Layer):  # type: ignore[misc]
     def _output_spec(self, ids: Any, width: int) -> keras.KerasTensor:
         self.supports_jit &= should_compile([ids])
         shape = (*ids.shape[:-1], width)
-        return keras.KerasTensor(shape, self.compute_dtype, ragged=ids.ragged and None in shape[1:])
-
-
-def _mask_of_bags(ids: Any, mask: Any) -> Any:
-    """A sequence of bags keeps a mask, which is false for a bag that was all masked."""
-    if mask is None or len(ids.shape) < 3:
-        return None
-    return mask if masks_bags(ids, mask) else keras.ops.any(mask, -1)
+        return keras.KerasTensor(shape, self.compute_dtype, ragged=ids.ragged and len(shape) > 2)
 
 
 def _check_positive(name: str, value: object) -> None:
@@ -150,20 +164,33 @@ class EmbeddingBag(_Tables):
         self.max_norm = max_norm
 
     def build(self, ids_shape: Any = None) -> None:
+        if self.built:
+            return
         self.embeddings = self._add_table("embeddings", self.input_dim, self.output_dim)
+        if isinstance(self.embeddings, list):
+            self._track("embeddings", self.embeddings)
 
-    def call(self, ids: TensorLike, weights: TensorLike | None = None, mask: Any = None) -> Any:
-        (ids,), rules = self._prepare([ids], [mask])
+    def call(
+        self,
+        ids: TensorLike,
+        weights: TensorLike | None = None,
+        mask: Any = None,
+        ids_mask: Any = None,
+    ) -> Any:
+        """Keras passes the mask of the ids as `ids_mask` when there are other tensors."""
+        (ids,), rules = self._prepare([ids], [ids_mask if mask is None else mask])
         result = look_up(self.embeddings, ids, weights, self.combiner, self.max_norm, None, rules)
         return cast(result, tf.as_dtype(self.compute_dtype))
 
     def compute_mask(self, ids: Any, previous_mask: Any) -> Any:
-        return _mask_of_bags(ids, previous_mask)
+        return mask_of_bags(ids, previous_mask)
 
     def compute_output_shape(self, ids_shape: Any) -> tuple[int | None, ...]:
         return (*ids_shape[:-1], self.output_dim)
 
-    def compute_output_spec(self, ids: Any, weights: Any = None, mask: Any = None) -> Any:
+    def compute_output_spec(
+        self, ids: Any, weights: Any = None, mask: Any = None, ids_mask: Any = None
+    ) -> Any:
         return self._output_spec(ids, self.output_dim)
 
     def get_config(self) -> dict[str, Any]:
@@ -223,20 +250,28 @@ class EmbeddingBagCollection(_Tables):
         self.combiners = {name: combiners[name] for name in features}
 
     def build(self, ids_shape: Any = None) -> None:
-        self.embeddings = {
-            name: self._add_table(name.replace("/", "_"), *shape)
-            for name, shape in self.tables.items()
-        }
+        if self.built:
+            return
+        self.embeddings = {name: self._add_table(name, *size) for name, size in self.tables.items()}
+        for name, table in self.embeddings.items():
+            self._track(name, table)
+
+    def __call__(self, ids: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(ids, Mapping):  # Keras refuses anything but tensors, even under other keys.
+            ids = {n: x for n, x in ids.items() if n in self.features or hasattr(x, "shape")}
+        return super().__call__(ids, *args, **kwargs)
 
     def call(
         self,
         ids: Mapping[str, TensorLike],
         weights: Mapping[str, TensorLike] | None = None,
         mask: Mapping[str, Any] | None = None,
+        ids_mask: Mapping[str, Any] | None = None,
     ) -> dict[str, Any]:
         self._check_names(ids, weights)
         names, tables = list(self.features), sorted(set(self.features.values()))
-        bags, rules = self._prepare([ids[n] for n in names], [(mask or {}).get(n) for n in names])
+        masks = {**(ids_mask or {}), **given(**(mask or {}))}
+        bags, rules = self._prepare([ids[n] for n in names], [masks.get(n) for n in names])
         features = [
             Feature(
                 n, tables.index(self.features[n]), self.combiners[n], own, (weights or {}).get(n)
@@ -248,9 +283,11 @@ class EmbeddingBagCollection(_Tables):
         return {name: cast(result, dtype) for name, result in zip(names, results, strict=True)}
 
     def compute_mask(self, ids: Any, previous_mask: Any) -> Any:
-        return {n: _mask_of_bags(ids[n], (previous_mask or {}).get(n)) for n in self.features}
+        return {n: mask_of_bags(ids[n], (previous_mask or {}).get(n)) for n in self.features}
 
-    def compute_output_spec(self, ids: Any, weights: Any = None, mask: Any = None) -> Any:
+    def compute_output_spec(
+        self, ids: Any, weights: Any = None, mask: Any = None, ids_mask: Any = None
+    ) -> Any:
         self._check_names(ids, weights)
         return {
             name: self._output_spec(ids[name], self.tables[table][1])

@@ -5,11 +5,12 @@ import tensorflow as tf
 
 from tf_segops._arguments import COMBINERS, TensorLike, cast, check_choice
 from tf_segops._segment_reduce import segment_reduce
-from tf_segops.layers._inputs import from_lists, integer_ids, should_compile
+from tf_segops.layers._base import FusedLayer
+from tf_segops.layers._inputs import from_lists, given, integer_ids
 
 
 @keras.saving.register_keras_serializable("tf_segops")
-class SegmentReduce(keras.layers.Layer):  # type: ignore[misc]
+class SegmentReduce(FusedLayer):
     """`segment_reduce` as a layer, for message passing and pooling.
 
     >>> nodes = tf.constant([[1.0], [2.0], [4.0]])
@@ -34,15 +35,23 @@ class SegmentReduce(keras.layers.Layer):  # type: ignore[misc]
         empty_value: float = 0,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**{"autocast": False, **kwargs})  # Ids and weights keep their precision.
+        super().__init__(**kwargs)
         check_choice("combiner", combiner, COMBINERS)
         self.combiner = combiner
         self.num_segments = num_segments
         self.empty_value = empty_value
-        self.supports_jit = should_compile()
 
-    def __call__(self, data: Any, segment_ids: Any, num_segments: Any = None, **kwargs: Any) -> Any:
+    def __call__(
+        self,
+        data: Any,
+        segment_ids: Any,
+        num_segments: Any = None,
+        indices: Any = None,
+        weights: Any = None,
+        **kwargs: Any,
+    ) -> Any:
         """Keras takes a number only by keyword."""
+        kwargs |= given(indices=from_lists(indices), weights=from_lists(weights))
         return super().__call__(
             from_lists(data), from_lists(segment_ids), num_segments=num_segments, **kwargs
         )

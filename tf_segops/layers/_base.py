@@ -1,0 +1,18 @@
+from collections.abc import Callable
+from typing import Any
+
+import keras
+
+from tf_segops.layers._inputs import should_compile
+
+
+class FusedLayer(keras.layers.Layer):  # type: ignore[misc]
+    """A layer around one of our ops."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**{"autocast": False, **kwargs})  # Ids and weights keep their precision.
+        self.supports_jit = should_compile()
+
+    def rematerialized_call(self, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """One op has no intermediate results to save, and recomputing makes gradients dense."""
+        return call
