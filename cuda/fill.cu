@@ -31,6 +31,17 @@ struct RepeatRow {
   SEGOPS_DEVICE void operator()(int64_t i) const { out[i] = row[i % row_units]; }
 };
 
+}  // namespace
+
+void UploadWords(Execution& execution, const void* values, int64_t words, void* target) {
+  for (int64_t first = 0; first < words; first += WriteWords::kWords) {
+    const int64_t count = std::min(words - first, WriteWords::kWords);
+    WriteWords kernel{static_cast<int64_t*>(target) + first, {}};
+    std::memcpy(kernel.words, static_cast<const char*>(values) + 8 * first, 8 * count);
+    execution.Launch(count, kernel);
+  }
+}
+
 void FillValue(Execution& execution, const EmptyValue& value, Matrix out) {
   const int64_t bytes = out.rows * out.row_bytes();
   if (value.is_zero()) return execution.SetBytes(out.data, 0, bytes);
@@ -44,17 +55,6 @@ void FillValue(Execution& execution, const EmptyValue& value, Matrix out) {
   });
 }
 
-}  // namespace
-
-void UploadWords(Execution& execution, const void* values, int64_t words, void* target) {
-  for (int64_t first = 0; first < words; first += WriteWords::kWords) {
-    const int64_t count = std::min(words - first, WriteWords::kWords);
-    WriteWords kernel{static_cast<int64_t*>(target) + first, {}};
-    std::memcpy(kernel.words, static_cast<const char*>(values) + 8 * first, 8 * count);
-    execution.Launch(count, kernel);
-  }
-}
-
 void FillRows(Execution& execution, const char* row, Matrix out) {
   VisitBits(CommonAlignment(out.data, out.row_bytes()), [&](auto* type) {
     using Unit = std::decay_t<decltype(*type)>;
@@ -63,13 +63,6 @@ void FillRows(Execution& execution, const char* row, Matrix out) {
                      RepeatRow<Unit>{reinterpret_cast<const Unit*>(row), row_units,
                                      reinterpret_cast<Unit*>(out.data)});
   });
-}
-
-void Reduce(Execution& execution, const SortedEntries& entries, const Reduction& reduction,
-            const Table& table, Matrix out) {
-  // Filling first is cheaper than finding the gaps, and leaves nothing unwritten after bad input.
-  FillValue(execution, reduction.empty_value, out);
-  ReduceRuns(execution, entries, reduction, table, out);
 }
 
 }  // namespace segops::gpu

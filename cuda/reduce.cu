@@ -35,4 +35,11 @@ void ReduceRuns(Execution& execution, const SortedEntries& entries, const Reduct
   });
 }
 
+void Reduce(Execution& execution, const SortedEntries& entries, const Reduction& reduction,
+            const Table& table, Matrix out) {
+  // Filling first is cheaper than finding the gaps, and leaves nothing unwritten after bad input.
+  FillValue(execution, reduction.empty_value, out);
+  ReduceRuns(execution, entries, reduction, table, out);
+}
+
 }  // namespace segops::gpu

@@ -13,6 +13,8 @@ void ReduceRuns(Execution& execution, const SortedEntries& entries, const Reduct
 void Reduce(Execution& execution, const SortedEntries& entries, const Reduction& reduction,
             const Table& table, Matrix out);
 
+void FillValue(Execution& execution, const EmptyValue& value, Matrix out);
+
 // Copies `row`, which is scratch memory, to every row of `out`.
 void FillRows(Execution& execution, const char* row, Matrix out);
 

@@ -35,12 +35,19 @@ struct StoreIntegers {
   int64_t cols;
   int element_size;
   bool divides;
+  bool gives_floats;
 
   template <class Wide>
   SEGOPS_DEVICE void operator()(int64_t col, const Wide (&values)[1], const Tally& tally) const {
     auto result = static_cast<__int128_t>(values[0]);
-    if (kFold == Fold::kAdd && divides) result /= tally.count;
     const int64_t cell = tally.key * cols + col;
+    if (kFold == Fold::kAdd && gives_floats) {
+      const double mean = static_cast<double>(result) / tally.count;
+      if (element_size == 8) reinterpret_cast<double*>(out)[cell] = mean;
+      if (element_size == 4) reinterpret_cast<float*>(out)[cell] = static_cast<float>(mean);
+      return;
+    }
+    if (kFold == Fold::kAdd && divides) result /= tally.count;
     if (element_size == 1) {
       out[cell] = static_cast<char>(result);
     } else {
@@ -61,7 +68,8 @@ void ReduceIntegerRuns(Execution& execution, const SortedEntries& entries, Combi
     using Terms = IntegerRows<std::conditional_t<kCompares, __int128_t, __uint128_t>>;
     FoldRuns<kFold>(execution, entries, out.cols,
                     Terms{rows, element_size, table.dtype <= DType::kInt64},
-                    StoreIntegers<kFold>{out.data, out.cols, element_size, Divides(combiner)});
+                    StoreIntegers<kFold>{out.data, out.cols, static_cast<int>(SizeOf(out.dtype)),
+                                         Divides(combiner), IsFloat(out.dtype)});
   });
 }
 

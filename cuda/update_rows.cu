@@ -93,11 +93,6 @@ SortedEntries GroupGradients(Execution& execution, const RowUpdate& update) {
 
 }  // namespace
 
-// Outside the journal: the caller may put the copy in a variable's place, in any run.
-Status GpuEngine::Copy(const void* source, int64_t bytes, void* target) {
-  return bytes == 0 ? Status() : CopyBytes(execution_.stream(), source, bytes, target);
-}
-
 Status GpuEngine::UpdateRows(const RowUpdate& update) {
   const Matrix& variable = update.variable;
   SEGOPS_TRY(CheckReduction({}, variable.dtype, update.weights.element_size));

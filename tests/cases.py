@@ -65,6 +65,9 @@ CASES = {
         f"unsorted_{c}": reduction(f"unsorted_segment_{c}", 4)
         for c in ("sum", "sqrt_n", "min", "prod")
     },
+    "integer_mean": lambda x, ids: (
+        x[0, 0] * so.math.unsorted_segment_mean(tf.cast(x * 50, tf.int8), ids, 4)
+    ),
     "sparse_segment_mean": lambda x, ids: so.sparse.segment_mean(x, ids, SORTED, 5),
     "sparse_segment_sum": lambda x, ids: so.sparse.segment_sum(x, ids, SORTED, None, None, True),
     "segment_reduce_mean": general("mean"),
@@ -73,6 +76,9 @@ CASES = {
         tf.stack([x, x * x], 2), ids, 4, "mean", indices=ids[::-1], weights=x
     ),
     "softmax": lambda x, ids: so.segment_softmax(x, ids - 1, 3),
+    "half_softmax": lambda x, ids: tf.cast(
+        so.segment_softmax(tf.cast(x, tf.float16), ids, 4), tf.float32
+    ),
     "padded_bag": lookup(as_padded, padding_id=0),
     "ragged_bag": lookup(as_ragged, True, combiner="sqrtn"),
     "sparse_bag": lookup(as_sparse, combiner="max"),

@@ -235,3 +235,53 @@ def test_weights_of_any_float_type_get_a_gradient_of_that_type():
 def test_gradient_through_a_traced_function_stays_sparse():
     grad = gradient(tf.function(lambda table: so.embedding_bag(table, BAGS)), tf.Variable(DATA))
     assert as_list(grad.indices) == [0, 1, 2, 4, 5]
+
+
+@pytest.mark.parametrize("odd", [3.0, 0.0, np.inf, 1e-30])
+def test_product_gradient_beside_a_factor_that_cannot_be_divided_out(odd):
+    x = np.float32([odd, 1e-10, 2, 5, 7])
+    got = gradient(lambda x: so.math.unsorted_segment_prod(x, [1, 1, 1, -1, 0], 3), x)
+    np.testing.assert_allclose(got, [2e-10, 2 * odd, np.float32(odd * 1e-10), 0, 1], 1e-6, 1e-38)
+
+
+SPARSE_GRADIENTS = {
+    "bag": lambda x: so.embedding_bag(x, [[2, 0, 2]], combiner="sum"),
+    "segments": lambda x: so.sparse.segment_sum(x, [2, 0, 2], [0, 0, 0], sparse_gradient=True),
+    "gather": lambda x: so.gather_nd(x, [[2], [0], [2]]),
+}
+
+
+@pytest.mark.parametrize("name", SPARSE_GRADIENTS)
+def test_a_sparse_gradient_through_a_conditional(name):
+    @tf.function(input_signature=[tf.TensorSpec([None, 1]), tf.TensorSpec([], tf.bool)])
+    def run(x, picks):
+        def branches(x):
+            return tf.cond(picks, lambda: SPARSE_GRADIENTS[name](x), lambda: x)
+
+        return tf.convert_to_tensor(gradient(branches, x))
+
+    assert as_list(run(tf.ones([3, 1]), True)) == [[1], [0], [2]]
+    assert as_list(run(tf.ones([3, 1]), False)) == [[1], [1], [1]]
+
+
+@pytest.mark.parametrize("name", SPARSE_GRADIENTS)
+def test_our_kernels_make_a_sparse_gradient_dense(name):
+    def run(x):
+        return gradient(lambda x: SPARSE_GRADIENTS[name](3 * x), x)
+
+    graph = tf.function(run).get_concrete_function(tf.ones([3, 1])).graph
+    assert "UnsortedSegmentSum" not in {op.type for op in graph.get_operations()}
+    assert (
+        as_list(run(tf.ones([3, 1])))
+        == as_list(tf.function(run)(tf.ones([3, 1])))
+        == [[3], [0], [6]]
+    )
+
+
+def test_a_dense_gradient_follows_from_watched_slices():
+    @tf.function
+    def run():
+        slices = gradient(SPARSE_GRADIENTS["bag"], tf.ones([3, 1]))
+        return gradient(lambda _: tf.convert_to_tensor(slices) ** 2, slices.values)
+
+    assert as_list(run()) == [[2], [4]]

@@ -190,3 +190,16 @@ def test_a_checkpoint_resumes_training(name, tmp_path):
     for run in first, second:
         run.optimizer.apply([slices([-1.0], [4])])
     assert as_list(first.table) == as_list(second.table) != [1] * ROWS
+
+
+@pytest.mark.parametrize("wrap", [lambda step: step, tf.function], ids=["eager", "traced"])
+def test_a_setting_may_be_a_variable(wrap):
+    got = train(so.optimizers.LazyAdam(0.1, beta_1=tf.Variable(0.5)), wrap=wrap)
+    for own, want in zip(got, train(so.optimizers.LazyAdam(0.1, beta_1=0.5)), strict=True):
+        np.testing.assert_allclose(own, want, rtol=1e-6)
+
+
+def test_a_complex_variable():
+    table = keras.Variable(np.zeros((ROWS, 1)), dtype="complex64")
+    so.optimizers.SGD(0.5).apply([slices(np.complex64([[2j], [2]]), [1, 1])], [table])
+    assert as_list(table[:2]) == [[0], [-1 - 1j]]

@@ -34,12 +34,10 @@ def test_eager_calls_skip_the_generated_wrapper():
 def test_attributes_left_out_read_as_their_defaults():
     class Recorded:
         type = "Segops>EmbeddingBag"
+        attrs = ("layout", b"padded")
 
-        def get_attr(self, name):
-            raise KeyError(name)
-
-    names = ("combiner", "padding_id", "drop_negative_ids")
-    assert [_private.get_attr(Recorded(), name) for name in names] == ["sum", (), False]
+    names = ("layout", "combiner", "padding_id", "drop_negative_ids")
+    assert [_private.get_attr(Recorded(), name) for name in names] == ["padded", "sum", (), False]
 
 
 def test_constant_weights_get_no_gradient_op():

@@ -324,3 +324,16 @@ def test_static_shapes():
     assert traced(lambda i: so.segment_reduce(variable, i, 3, indices=i), ids).shape == [3, 2]
     with pytest.raises(ValueError, match="must be a prefix"):
         traced(lambda: so.math.segment_sum(TABLE, [0]))
+
+
+@pytest.mark.parametrize("width", [1, 3, 20, 300])
+@pytest.mark.parametrize("dtype", [tf.int8, tf.uint16, tf.int32, tf.uint32, tf.int64, tf.uint64])
+def test_an_unsorted_integer_mean_is_the_exact_sum_divided(dtype, width):
+    rng = np.random.default_rng(0)
+    data, ids = random_values(rng, (900, width), dtype), rng.zipf(1.3, 900) % 400
+    got = so.math.unsorted_segment_mean(data, ids, 401)
+    sums = np.zeros((401, width), object)
+    np.add.at(sums, ids, data.astype(object))
+    want = sums / np.maximum(np.bincount(ids, minlength=401), 1).astype(object)[:, None]
+    assert got.dtype == (tf.float32 if dtype.size < 4 else tf.float64)
+    np.testing.assert_allclose(got, want.astype(float), rtol=1e-7 if dtype.size < 4 else 1e-15)

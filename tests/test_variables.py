@@ -7,6 +7,7 @@ import tensorflow as tf
 
 import tf_segops as so
 from tests.helpers import as_list, assert_close, check_derivatives, gradient, ragged, run_python
+from tf_segops._bag_collection import Feature, look_up_features
 
 TABLE = np.float32([[1, 2], [3, 4], [5, 6], [7, 8]])
 BAGS = ragged([[0, 2], [3]])
@@ -189,3 +190,51 @@ def test_saved_model_round_trip(tmp_path):
         [0.5, 0.5],
         [0, 0],
     ]
+
+
+WEIGHERS = {
+    "bag": lambda table, w: so.embedding_bag(table, [[1]], w[None], combiner="sum"),
+    "segments": lambda table, w: so.segment_reduce(table, [0], 1, indices=[1], weights=w),
+    "collection": lambda table, w: look_up_features(
+        [table], [Feature("a", 0, "sum", [[1]], w[None])], {}
+    )[0],
+}
+
+
+@pytest.mark.parametrize("name", WEIGHERS)
+@pytest.mark.parametrize("place", ["function", "updating function", "loop"])
+def test_gradients_through_an_inner_graph_use_the_values_that_it_saw(name, place):
+    table = tf.Variable(TABLE)
+
+    def clear():
+        table.scatter_update(tf.IndexedSlices([[0.0, 0]], [1]))
+
+    def look_up(weights):
+        result = WEIGHERS[name](table, weights)
+        if place == "updating function":
+            clear()
+        return result
+
+    def in_a_loop(weights):
+        def body(weights, total):
+            return weights + 0, total + look_up(weights)
+
+        start = weights, tf.zeros([1, 2])
+        return tf.while_loop(lambda *_: True, body, start, maximum_iterations=1)[1]
+
+    def run():
+        weights = tf.constant([1.0])
+        with tf.GradientTape() as tape:
+            tape.watch(weights)
+            result = (in_a_loop if place == "loop" else tf.function(look_up))(weights)
+        clear()
+        return tape.gradient(result, weights)
+
+    assert as_list(tf.function(run)() if place == "loop" else run()) == [7]
+
+
+def test_a_variable_that_may_be_placed_on_a_gpu_without_our_kernel_is_read(monkeypatch):
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda _: ["GPU:0"])
+    with tf.Graph().as_default() as graph:
+        so.embedding_bag(tf.Variable(np.complex64(TABLE)), [[0]])
+    assert "Segops>EmbeddingBag" in {op.type for op in graph.get_operations()}

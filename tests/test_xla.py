@@ -147,3 +147,16 @@ for _ in range(4):
     flags = "--tf_xla_auto_jit=2 --tf_xla_cpu_global_jit --tf_xla_min_cluster_size=1"
     result = run_python(code, TF_XLA_FLAGS=flags)
     assert result.stdout == "[15.] [b'a']\n" * 4, result.stderr
+
+
+@pytest.mark.parametrize("shape", [[2, 5], [None, None]], ids=str)
+def test_a_sparse_result_feeds_ops_that_need_its_shape(shape):
+    def run(x):
+        first, _ = so.sparse.split(x, 2, -1)
+        _, last = so.sparse.split(x, axis=1, sizes=[-1, 2])
+        rows = so.sparse.reduce_sum(x, 1, keepdims=True, output_is_sparse=True)
+        return [so.sparse.reduce_sum(part, 0) for part in (first, last, rows)]
+
+    x = tf.SparseTensor([[0, 1], [1, 1], [1, 4]], [1.0, 2.0, 4.0], [2, 5])
+    compiled = tf.function(run, [tf.SparseTensorSpec(shape)], jit_compile=True)
+    assert [result.numpy().tolist() for result in compiled(x)] == [[0, 3, 0], [0, 4], [7]]

@@ -8,8 +8,9 @@ import tensorflow as tf
 
 from tf_segops import _ops
 from tf_segops._arguments import as_tensor, compute_type, optional
-from tf_segops._gradients.collection import list_lookups
-from tf_segops._gradients.entries import rank_of
+from tf_segops._lookup import list_lookups
+from tf_segops._shapes import rank_of
+from tf_segops._sparse_split import part_shapes
 from tf_segops._table import is_handle
 
 _FOLDS = {
@@ -90,6 +91,10 @@ def _sorted(data: Any, ids: Any, combiner: str, **_: Any) -> tf.Tensor:
 
 def _unsorted(data: Any, ids: Any, count: Any, combiner: str = "sum", **_: Any) -> tf.Tensor:
     return _reduce(data, ids, count, combiner, empty=None)
+
+
+def _integer_mean(data: Any, ids: Any, count: Any, **attrs: Any) -> tf.Tensor:
+    return tf.cast(_unsorted(tf.cast(data, tf.float64), ids, count, "mean"), attrs["Tout"])
 
 
 def _sparse(data: Any, ids: Any, count: Any, indices: Any, combiner: str, **_: Any) -> tf.Tensor:
@@ -232,19 +237,11 @@ def _split(indices: Any, values: Any, shape: Any, axis: Any, sizes: Any, **attrs
         return tf.raw_ops.SparseSplit(
             split_dim=axis, indices=indices, values=values, shape=shape, num_split=count
         )
-    rest = shape[axis] - tf.reduce_sum(tf.maximum(sizes[0], 0))
-    lengths = tf.where(sizes[0] < 0, rest, sizes[0])
-    starts, unit = (
-        tf.cumsum(lengths, exclusive=True),
-        tf.one_hot(axis, tf.size(shape), dtype=tf.int64),
-    )
+    shapes = part_shapes(shape, axis, count, sizes[0])
+    starts = tf.cumsum(shapes * tf.one_hot(axis, tf.size(shape), dtype=tf.int64), exclusive=True)
     parts = [
         tf.raw_ops.SparseSlice(
-            indices=indices,
-            values=values,
-            shape=shape,
-            start=unit * starts[part],
-            size=shape + unit * (lengths[part] - shape),
+            indices=indices, values=values, shape=shape, start=starts[part], size=shapes[part]
         )
         for part in range(count)
     ]
@@ -263,6 +260,7 @@ def _join(inputs: Any, ids: Any, count: Any, separator: Any, **_: Any) -> tf.Ten
 _BUILDERS: dict[str, Callable[..., Any]] = {
     "SortedSegmentReduce": _sorted,
     "UnsortedSegmentReduce": _unsorted,
+    "UnsortedIntegerMean": _integer_mean,
     "SparseSegmentReduce": _sparse,
     "SegmentReduce": _general,
     "EmbeddingBag": _embedding_bag,
@@ -276,5 +274,6 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     ),
     "SparseSplit": _split,
     "UnsortedSegmentJoin": _join,
+    "Convert": lambda data, **attrs: tf.cast(data, attrs["Tout"]),
     "Snapshot": lambda value, **_: value,
 }

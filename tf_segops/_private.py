@@ -52,9 +52,12 @@ def _default(op_type: str, name: str) -> Any:
 
 def get_attr(op: tf.Operation, name: str) -> Any:
     """An attribute in a gradient function, where a tape knows only those that were passed."""
-    try:
+    passed = getattr(op, "attrs", None)  # Names and values in turn, on a tape's stand-in for an op.
+    if passed is None:
         value = op.get_attr(name)
-    except KeyError:
+    elif name in passed[::2]:
+        value = passed[2 * passed[::2].index(name) + 1]
+    else:
         return _default(op.type, name)
     if isinstance(value, bytes):
         return value.decode()
@@ -81,11 +84,29 @@ def is_tracing_for_xla() -> bool:
     return bool(control_flow_util.GraphOrParentsInXlaContext(ops.get_default_graph()))
 
 
+def is_tracing_a_branch() -> bool:
+    """Whether this is the graph of a conditional's branch or a loop's body, or of its gradient."""
+    return bool(getattr(ops.get_default_graph(), "is_control_flow_graph", False))
+
+
+def add_beside(op: tf.Operation, build: Callable[[], list[tf.Tensor]]) -> list[tf.Tensor]:
+    """Builds ops in the graph of `op`, in its order among the reads and writes of variables."""
+    followers = list(op._control_outputs)
+    with op.graph.as_default(), tf.control_dependencies(op.control_inputs), tf.device(op.device):
+        results = build()
+    for follower in followers:
+        follower._add_control_inputs([result.op for result in results])
+    return results
+
+
+def is_watched(tensors: list[tf.Tensor]) -> bool:
+    """Whether a tape or accumulator watches any of `tensors`."""
+    return bool(pywrap_tfe.TFE_Py_TapeSetPossibleGradientTypes(tensors))
+
+
 def may_be_differentiated(tensors: list[tf.Tensor]) -> bool:
-    """Whether a tape or accumulator watches any of `tensors`, or could after tracing."""
-    if record.could_possibly_record():
-        return bool(pywrap_tfe.TFE_Py_TapeSetPossibleGradientTypes(tensors))
-    return not tf.executing_eagerly()
+    """Whether any of `tensors` is watched, or could be after tracing."""
+    return is_watched(tensors) if record.could_possibly_record() else not tf.executing_eagerly()
 
 
 def has_tangents(tensors: list[tf.Tensor]) -> bool:
@@ -120,12 +141,14 @@ def watched_handle(variable: Any) -> tf.Tensor | None:
             return None
     handle = variable.handle
     device = handle.device
-    if (
-        "CPU" not in device
-        and "device:" in device
-        and not ("device:GPU" in device and variable.dtype in gpu_table_types())
-    ):
-        return None
+    if "CPU" not in device:
+        # A function's argument, or a variable made in a graph, is placed later.
+        is_placed = "device:" in device
+        if is_placed and "device:GPU" not in device:
+            return None
+        may_be_on_gpu = is_placed or tf.config.get_visible_devices("GPU")
+        if may_be_on_gpu and variable.dtype not in gpu_table_types():
+            return None
     if not (is_plain and context.executing_eagerly()):
         resource_variable_ops.variable_accessed(variable)
     elif variable.trainable:
@@ -215,9 +238,12 @@ class StackedOp:
             for name, x in zip(self.names, self.inputs, strict=True)
         ]
 
-    def run(self, inputs: list[tf.Tensor], **integer_attrs: int) -> list[tf.Tensor]:
+    def run(self, inputs: list[tf.Tensor], **changes: int | tf.DType) -> list[tf.Tensor]:
+        """Runs the op on `inputs`, with `changes` to its attributes."""
         attrs = dict(self._op.node_def.attr)
-        attrs.update({name: tf.compat.v1.AttrValue(i=i) for name, i in integer_attrs.items()})
+        for name, value in changes.items():
+            fields = {"i": value} if isinstance(value, int) else {"type": value.as_datatype_enum}
+            attrs[name] = tf.compat.v1.AttrValue(**fields)
         return list(pfor._create_op(self.type, inputs, self.output_types, attrs).outputs)
 
 

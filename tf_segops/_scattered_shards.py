@@ -4,11 +4,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_segops import _entries as steps
 from tf_segops import _ops
 from tf_segops._arguments import LINEAR_COMBINERS, cast, compute_type, optional
-from tf_segops._gradients import entries as steps
-from tf_segops._gradients.entries import Entries
-from tf_segops._gradients.reduction import reciprocal_divisors
+from tf_segops._entries import Entries
+from tf_segops._shapes import as_int64, count_rows, per_row
 from tf_segops._table import Table
 
 
@@ -20,7 +20,7 @@ def reduce_entries(
     rows, start = cast(entries.rows, tf.int64), 0
     partials, counts = [], []
     for shard in table.split():
-        end = start + steps.count_rows(shard.shards)
+        end = start + count_rows(shard.shards)
         own = tf.where((entries.segment_ids >= 0) & (rows >= start) & (rows < end))
         part = Entries(
             tf.gather_nd(entries.segment_ids, own),
@@ -36,12 +36,12 @@ def reduce_entries(
     if is_linear:
         total = tf.add_n([cast(partial, compute_type(dtype)) for partial in partials])
         if combiner != "sum":
-            scales = reciprocal_divisors(entries, combiner, total.dtype)
-            total *= steps.per_row(scales, total)
+            scales = steps.reciprocal_divisors(entries, combiner, total.dtype)
+            total *= per_row(scales, total)
         return cast(total, dtype)
 
     # Merges the partial results as entries of their own, leaving out those of empty segments.
-    numbers = tf.range(steps.as_int64(entries.num_segments))
+    numbers = tf.range(as_int64(entries.num_segments))
     ids = [tf.where(steps.is_empty(part), -tf.ones_like(numbers), numbers) for part in counts]
     merged = Entries(tf.concat(ids, 0), entries.num_segments)
     return steps.reduce([tf.concat(partials, 0)], dtype, merged, combiner)
@@ -54,6 +54,6 @@ def _take(weights: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
 def _reduce_shard(shard: Table, part: Entries, combiner: str, max_norm: list[Any]) -> tf.Tensor:
     weights = optional(part.weights)
     shard.snapshot_for_lookup(combiner, weights, max_norm)
-    partition = [part.segment_ids[:, None]], [tf.reshape(steps.as_int64(part.num_segments), [1])]
+    partition = [part.segment_ids[:, None]], [tf.reshape(as_int64(part.num_segments), [1])]
     op = shard.bind(_ops.embedding_bag, layout="sparse_rows", combiner=combiner)
     return op(shard.shards, part.rows, *partition, weights, [], max_norm, name=None)

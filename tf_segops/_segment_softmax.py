@@ -3,7 +3,8 @@
 import tensorflow as tf
 
 from tf_segops import _ops, _private
-from tf_segops._arguments import TensorLike, as_ids, as_size, cast, compute_type
+from tf_segops._arguments import TensorLike, as_ids, as_size
+from tf_segops._halves import narrow, widen
 from tf_segops._table import read
 
 
@@ -29,6 +30,7 @@ def segment_softmax(
     logits = read(logits)
     if not logits.dtype.is_floating:
         raise TypeError(f"logits must be floating-point, got {logits.dtype.name}")
-    wide = cast(logits, compute_type(logits.dtype))
-    result = _ops.segment_softmax()(wide, as_ids(segment_ids), as_size(num_segments), name=name)
-    return cast(result, logits.dtype)
+    result = _ops.segment_softmax()(
+        widen(logits), as_ids(segment_ids), as_size(num_segments), name=name
+    )
+    return narrow(result, logits.dtype)

@@ -79,22 +79,23 @@ def _reduce(
     result = op(sp_input.indices, sp_input.values, sp_input.dense_shape, axes, name=name)
     if not tf.is_symbolic_tensor(result[0] if output_is_sparse else result):
         return _private.eager_sparse_tensor(*result) if output_is_sparse else result
+    rank = sp_input.shape.rank
+    static_axes = tf.get_static_value(axes[0]) if axes else range(rank or 0)
+    if rank is None or static_axes is None:
+        return tf.SparseTensor(*result) if output_is_sparse else result
+
+    # A sparse tensor's static sizes live in Python, out of a shape function's reach.
+    reduced = {axis + rank * (axis < 0) for axis in np.ravel(static_axes)}
+    sources = [-1 if a in reduced else a for a in range(rank) if keepdims or a not in reduced]
+    shape = [(*sp_input.shape, 1)[source] for source in sources]
     if output_is_sparse:
-        result = tf.SparseTensor(*result)
-    result.set_shape(_static_shape(sp_input.shape, axes, keepdims))
+        # XLA needs it as a constant, which the op's own output cannot be.
+        sizes = tf.constant(shape, tf.int64) if None not in shape else _pick(sp_input, sources)
+        result = tf.SparseTensor(*result[:2], sizes)
+    result.set_shape(shape)
     return result
 
 
-def _static_shape(shape: tf.TensorShape, axes: list[TensorLike], keepdims: bool) -> tf.TensorShape:
-    """A sparse tensor's static sizes live in Python, out of a shape function's reach."""
-    static_axes = tf.get_static_value(axes[0]) if axes else range(shape.rank or 0)
-    if shape.rank is None or static_axes is None:
-        return tf.TensorShape(None)
-    reduced = {axis + shape.rank * (axis < 0) for axis in np.ravel(static_axes)}
-    return tf.TensorShape(
-        [
-            1 if axis in reduced else size
-            for axis, size in enumerate(shape)
-            if keepdims or axis not in reduced
-        ]
-    )
+def _pick(sp_input: tf.SparseTensor, axes: list[int]) -> tf.Tensor:
+    """The sizes of `axes`, and 1 for -1."""
+    return tf.gather(tf.concat([[1], sp_input.dense_shape], 0), [axis + 1 for axis in axes])

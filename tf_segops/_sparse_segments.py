@@ -3,8 +3,16 @@
 import tensorflow as tf
 
 from tf_segops import _ops, _private
-from tf_segops._arguments import TensorLike, as_ids, as_size
+from tf_segops._arguments import LINEAR_COMBINERS, TensorLike, as_ids, as_size
 from tf_segops._table import Table
+
+_ON_TENSORS = {
+    (combiner, sparse): _ops.sparse_segment_reduce.on_tensors(
+        combiner=combiner, sparse_gradient=sparse
+    )
+    for combiner in LINEAR_COMBINERS
+    for sparse in (False, True)
+}
 
 
 @_private.skip_autograph
@@ -73,10 +81,7 @@ def _reduce(
         as_ids(indices),
     )
     if isinstance(data, tf.Tensor):
-        op = _ops.sparse_segment_reduce.on_tensors(
-            combiner=combiner, sparse_gradient=sparse_gradient
-        )
-        return op(data, *entries, name=name)
+        return _ON_TENSORS[combiner, bool(sparse_gradient)](data, *entries, name=name)
     table = Table([data])
     op = table.bind(_ops.sparse_segment_reduce, combiner=combiner, sparse_gradient=sparse_gradient)
     return op(table.shards[0], *entries, name=name)

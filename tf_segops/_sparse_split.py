@@ -1,6 +1,7 @@
 """The sparse split, exported by `tf_segops.sparse`."""
 
 import operator
+from typing import Any
 
 import tensorflow as tf
 
@@ -45,27 +46,47 @@ def split(
             if tf.executing_eagerly()
             else ValueError(message)
         )
-    axis = as_size(axis)
-    outputs = _ops.sparse_split(num_split=operator.index(num_split))(
+    axis, num_split = as_size(axis), operator.index(num_split)
+    outputs = _ops.sparse_split(num_split=num_split)(
         sp_input.indices, sp_input.values, sp_input.dense_shape, axis, optional(sizes), name=name
     )
     if tf.executing_eagerly():
         return list(map(_private.eager_sparse_tensor, *outputs))
-    parts = list(map(tf.SparseTensor, *outputs))
-    _set_static_shapes(parts, sp_input.shape, tf.get_static_value(axis), sizes)
+    # XLA needs the dense shapes as constants, which the op's own outputs cannot be.
+    shapes = _static_shapes(sp_input.shape, tf.get_static_value(axis), num_split, sizes)
+    if all(shape.is_fully_defined() for shape in shapes):
+        dense_shapes = [tf.constant(shape.as_list(), tf.int64) for shape in shapes]
+    else:
+        dense_shapes = tf.unstack(
+            part_shapes(sp_input.dense_shape, axis, num_split, sizes), num_split
+        )
+    parts = list(map(tf.SparseTensor, *outputs[:2], dense_shapes))
+    for part, shape in zip(parts, shapes, strict=True):
+        part.set_shape(shape)
     return parts
 
 
-def _set_static_shapes(
-    parts: list[tf.SparseTensor], shape: tf.TensorShape, axis: int | None, sizes: tf.Tensor | None
-) -> None:
+def part_shapes(shape: tf.Tensor, axis: Any, count: int, sizes: tf.Tensor | None) -> tf.Tensor:
+    """A row with the dense shape of each part."""
+    rank, axis = tf.size(shape, tf.int64), tf.cast(axis, tf.int64)
+    is_axis = (tf.range(rank) == axis) | (tf.range(rank) == axis + rank)
+    total = tf.reduce_sum(shape * tf.cast(is_axis, tf.int64))
+    if sizes is None:
+        sizes = total // count + tf.cast(tf.range(count, dtype=tf.int64) < total % count, tf.int64)
+    else:
+        sizes = tf.where(sizes < 0, total - tf.reduce_sum(tf.maximum(sizes, 0)), sizes)
+    return tf.where(is_axis, sizes[:, None], shape)
+
+
+def _static_shapes(
+    shape: tf.TensorShape, axis: int | None, count: int, sizes: tf.Tensor | None
+) -> list[tf.TensorShape]:
     """A sparse tensor's static sizes live in Python, out of a shape function's reach."""
     if shape.rank is None or axis is None or not -shape.rank <= axis < shape.rank:
-        return
-    dims = shape.as_list()
-    for part, size in zip(parts, _static_sizes(dims[axis], len(parts), sizes), strict=True):
-        dims[axis] = size
-        part.set_shape(dims)
+        return [tf.TensorShape(None if shape.rank is None else [None] * shape.rank)] * count
+    axis = int(axis)
+    before, after = shape[:axis], shape[axis:][1:]
+    return [before + [size] + after for size in _static_sizes(shape[axis], count, sizes)]  # noqa: RUF005
 
 
 def _static_sizes(total: int | None, count: int, sizes: tf.Tensor | None) -> list[int | None]:

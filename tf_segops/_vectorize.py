@@ -9,7 +9,16 @@ from tf_segops import _ops, _private
 from tf_segops._private import Stacked, StackedOp
 
 # The inputs whose trailing axes pass through to the first output, each column by itself.
-_ROW_INPUTS = ("data", "params", "inputs", "logits", "grad", "extrema", "directions")
+_ROW_INPUTS = (
+    "data",
+    "params",
+    "inputs",
+    "logits",
+    "probabilities",
+    "grad",
+    "extrema",
+    "directions",
+)
 _MIX_COLUMNS = ("Segops>EntryDots",)
 _UNIQUE_ROWS_OUTPUTS = {"Segops>SparseTransposedSum": 1, "Segops>UniqueRows": 0}
 
@@ -26,7 +35,10 @@ def _vectorize(op: StackedOp) -> list[Stacked]:
     if kind == "EmbeddingBag" and op.attr("layout") == "padded":
         if op.stacked_names <= {"ids", "weights"}:
             return [Stacked(op.run(op.tensors(stacking=("ids", "weights")))[0], True)]
-    elif kind == "UnsortedSegmentReduce" and "num_segments" not in op.stacked_names:
+    elif (
+        kind in ("UnsortedSegmentReduce", "UnsortedIntegerMean")
+        and "num_segments" not in op.stacked_names
+    ):
         return _as_more_segments(op)
     return _in_a_loop(op)
 
@@ -58,8 +70,10 @@ def _as_more_segments(op: StackedOp) -> list[Stacked]:
 
     def all_at_once() -> tf.Tensor:
         starts = _roll_axes(tf.broadcast_to(tf.range(size) * count, _rolled_shape(ids)), 1)
-        reduce = _ops.unsorted_segment_reduce(combiner=op.attr("combiner"))
-        flat = reduce(data, tf.where(ids < 0, ids, ids + starts), size * count)
+        flat_ids = tf.where(ids < 0, ids, ids + starts)
+        (flat,) = op.run(
+            [data, flat_ids, size * count], Tsegmentids=tf.int64, Tnumsegments=tf.int64
+        )
         return tf.reshape(flat, tf.concat([[size, count], tf.shape(flat, tf.int64)[1:]], 0))
 
     # An id that is too large would land in the next example. The loop raises for it.

@@ -24,6 +24,14 @@ __all__ = [
 
 _SORTED = {combiner: _ops.sorted_segment_reduce(combiner=combiner) for combiner in COMBINERS}
 _UNSORTED = {combiner: _ops.unsorted_segment_reduce(combiner=combiner) for combiner in COMBINERS}
+# Integers give the floats that `/` makes of them.
+_INTEGER_MEANS = {
+    tf.as_dtype(f"{kind}{bits}"): _ops.unsorted_integer_mean(
+        Tout=tf.float32 if bits < 32 else tf.float64
+    )
+    for kind in ("int", "uint")
+    for bits in (8, 16, 32, 64)
+}
 
 
 @_private.skip_autograph
@@ -164,6 +172,6 @@ def _unsorted(
                 num_segments,
             )
         data, segment_ids = read(data), as_ids(segment_ids)
-    if combiner == "mean" and data.dtype.is_integer:
-        data = tf.cast(data, tf.float32 if data.dtype.size < 4 else tf.float64)  # As `/` does.
+    if combiner == "mean" and (op := _INTEGER_MEANS.get(data.dtype)):
+        return op(data, segment_ids, as_size(num_segments), name=name)
     return _UNSORTED[combiner](data, segment_ids, as_size(num_segments), name=name)

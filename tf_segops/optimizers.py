@@ -11,6 +11,7 @@ gradient as that does.
 [[0.0], [0.0], [-1.0]]
 """
 
+import numbers
 from collections.abc import Callable
 from typing import Any
 
@@ -19,7 +20,8 @@ import tensorflow as tf
 
 from tf_segops import _ops, _private
 from tf_segops._arguments import as_ids, cast, compute_type
-from tf_segops._gradients.entries import Entries, as_int64, wide_rows
+from tf_segops._entries import Entries, wide_rows
+from tf_segops._shapes import as_int64
 
 __all__ = ["SGD", "Adagrad", "LazyAdam", "LossScaleOptimizer"]
 
@@ -70,6 +72,11 @@ class _DivisibleSlices(tf.IndexedSlices):  # type: ignore[misc]
         return tf.IndexedSlices(self.values / divisor, self.indices, self.dense_shape)
 
 
+def _as_scalar(setting: Any, dtype: tf.DType) -> tf.Tensor:
+    """A setting is a number, or a tensor or variable of any float type."""
+    return cast(tf.convert_to_tensor(setting, dtype_hint=dtype), dtype)
+
+
 def _values(grads: list[Any]) -> list[Any]:
     return [g.values if isinstance(g, tf.IndexedSlices) else g for g in grads]
 
@@ -86,6 +93,8 @@ class _SparseSteps(_private.ClippingHook, keras.optimizers.Optimizer):  # type: 
         super().apply(grads, trainable_variables)
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        if gradient.dtype.is_complex:  # Which the kernel does not take.
+            gradient = tf.convert_to_tensor(gradient)
         if not isinstance(gradient, tf.IndexedSlices):
             super().update_step(gradient, variable, learning_rate)
             return
@@ -103,9 +112,7 @@ class _SparseSteps(_private.ClippingHook, keras.optimizers.Optimizer):  # type: 
             rows,
             cast(values, dtype),
             self._step_size(keras.ops.cast(learning_rate, wide_type.name)),
-            tf.constant(
-                [getattr(self, name, 0) for name in ("epsilon", "beta_1", "beta_2")], tf.float64
-            ),
+            self._constants(),
             *unsummed,
         )
 
@@ -121,6 +128,12 @@ class _SparseSteps(_private.ClippingHook, keras.optimizers.Optimizer):  # type: 
             else values
             for g, values in zip(grads, clipped, strict=True)
         ]
+
+    def _constants(self) -> tf.Tensor:
+        settings = [getattr(self, name, 0) for name in ("epsilon", "beta_1", "beta_2")]
+        if all(isinstance(setting, numbers.Real) for setting in settings):
+            return tf.constant(settings, tf.float64)  # In one op.
+        return tf.stack([_as_scalar(setting, tf.float64) for setting in settings])
 
     def _step_size(self, learning_rate: tf.Tensor) -> tf.Tensor:
         return learning_rate
@@ -150,7 +163,7 @@ class LazyAdam(_SparseSteps, keras.optimizers.Adam):  # type: ignore[misc]
 
     def _step_size(self, learning_rate: tf.Tensor) -> tf.Tensor:
         step = keras.ops.cast(self.iterations + 1, learning_rate.dtype.name)
-        first, second = (tf.constant(beta, step.dtype) for beta in (self.beta_1, self.beta_2))
+        first, second = (_as_scalar(beta, step.dtype) for beta in (self.beta_1, self.beta_2))
         return learning_rate * tf.sqrt(1 - second**step) / (1 - first**step)
 
 

@@ -21,9 +21,8 @@ EmptyValue Pick(Fold fold, DType dtype, T one = 1, T lowest = std::numeric_limit
 
 EmptyValue EmptyValue::Copy(const void* element, DType dtype) {
   EmptyValue value;
-  std::memcpy(value.bytes, element, SizeOf(dtype));
-  if (std::any_of(std::begin(value.bytes), std::end(value.bytes), [](char b) { return b != 0; })) {
-    value.size = SizeOf(dtype);
+  for (int64_t start = 0; start < kPatternBytes; start += SizeOf(dtype)) {
+    std::memcpy(value.pattern_ + start, element, SizeOf(dtype));
   }
   return value;
 }
@@ -55,14 +54,24 @@ EmptyValue EmptyValue::Neutral(Combiner combiner, DType dtype) {
   }
 }
 
-void EmptyValue::Fill(char* row, int64_t row_bytes) const {
-  if (is_zero()) {
-    std::memset(row, 0, row_bytes);
-    return;
+// Moves of a fixed size, the last of which may overlap the one before it.
+template <int64_t kBytes>
+void EmptyValue::FillBy(char* row, int64_t row_bytes) const {
+  if constexpr (kBytes > 0) {
+    if (row_bytes < kBytes) return FillBy<kBytes / 2>(row, row_bytes);
+    const EmptyValue own = *this;  // A copy that stores cannot alias.
+    for (int64_t start = 0; start < row_bytes - kBytes; start += kBytes) {
+      std::memcpy(row + start, own.pattern_, kBytes);
+    }
+    std::memcpy(row + row_bytes - kBytes, own.pattern_, kBytes);
   }
-  std::memcpy(row, bytes, size);
-  for (int64_t filled = size; filled < row_bytes; filled *= 2) {
-    std::memcpy(row + filled, row, std::min(filled, row_bytes - filled));
+}
+
+void EmptyValue::Fill(char* row, int64_t row_bytes) const {
+  if (row_bytes > 8 * kPatternBytes && is_zero()) {
+    std::memset(row, 0, row_bytes);
+  } else {
+    FillBy<kPatternBytes>(row, row_bytes);
   }
 }
 

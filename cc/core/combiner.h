@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <optional>
 #include <string_view>
@@ -93,18 +94,35 @@ constexpr T SoftmaxDivisor(T sum) {
   return sum < 1 ? 1 : sum;
 }
 
-// The element that fills the row of a segment without entries.
-struct EmptyValue {
-  alignas(8) char bytes[16] = {};
-  int64_t size = 0;  // 0 stands for zero in any dtype.
+// What an entry of probability 0 is given must not reach a gradient, even as NaN.
+template <class T>
+constexpr T ByProbability(T probability, T value) {
+  return probability == 0 ? 0 : probability * value;
+}
 
+// The element that fills the row of a segment without entries.
+class EmptyValue {
+ public:
   static EmptyValue Copy(const void* element, DType dtype);
+
   // What stock's unsorted ops give: 1 for a product, the lowest finite value for a maximum, the
   // highest for a minimum, and 0 otherwise.
   static EmptyValue Neutral(Combiner combiner, DType dtype);
 
-  bool is_zero() const { return size == 0; }
+  bool operator==(const EmptyValue& other) const {
+    return std::memcmp(pattern_, other.pattern_, kPatternBytes) == 0;
+  }
+  bool is_zero() const { return *this == EmptyValue(); }
+
   void Fill(char* row, int64_t row_bytes) const;
+
+ private:
+  static constexpr int64_t kPatternBytes = 16;
+
+  template <int64_t kBytes>
+  void FillBy(char* row, int64_t row_bytes) const;
+
+  alignas(8) char pattern_[kPatternBytes] = {};  // The element, repeated.
 };
 
 struct Reduction {

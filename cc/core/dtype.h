@@ -35,4 +35,9 @@ constexpr DType ComputeType(DType dtype) {
   return dtype < DType::kFloat32 ? DType::kFloat32 : dtype;
 }
 
+// What `/` makes of integers in TensorFlow.
+constexpr DType QuotientType(DType dtype) {
+  return SizeOf(dtype) < 4 ? DType::kFloat32 : DType::kFloat64;
+}
+
 }  // namespace segops

@@ -65,7 +65,8 @@ class Engine {
                                      int64_t* num_segments) = 0;
   virtual Status CheckEqual(const IndexArray& array, const IndexArray& expected) = 0;
 
-  // Without entries.rows, `table` has a row per entry.
+  // Without entries.rows, `table` has a row per entry. `out` has its type, or for a mean of
+  // integers may have their QuotientType.
   virtual Status SegmentReduce(const SegmentEntries& entries, const Reduction& reduction,
                                const Table& table, Matrix out) = 0;
 
@@ -73,6 +74,11 @@ class Engine {
   // and so does a segment whose logits are all minus infinity.
   virtual Status SegmentSoftmax(const IndexArray& segment_ids, int64_t num_segments,
                                 const ConstMatrix& logits, Matrix out) = 0;
+
+  // The gradient of the logits, given the result and its gradient.
+  virtual Status SoftmaxGradient(const IndexArray& segment_ids, int64_t num_segments,
+                                 const ConstMatrix& probabilities, const ConstMatrix& grad,
+                                 Matrix out) = 0;
 
   virtual Status EmbeddingBag(const Bags& bags, const Reduction& reduction, const Table& table,
                               Matrix out) = 0;
@@ -112,7 +118,7 @@ class Engine {
                                  Matrix out) = 0;
 
   // out[i] is the product of the other rows in i's segment, differentiated once along each of
-  // `directions`, which have the shape of `data`. Nothing is divided, so zeros are safe. For
+  // `directions`, which have the shape of `data`. Zeros and underflow are safe. For
   // float32, float64 and complex types.
   virtual Status ExclusiveProduct(const IndexArray& segment_ids, int64_t num_segments,
                                   const ConstMatrix& data, Span<const ConstMatrix> directions,
@@ -144,6 +150,9 @@ class Engine {
   // Part p takes the entries in [bounds[p], bounds[p + 1]) along `axis`, in their order.
   virtual Status SplitEntries(const SparseIndices& input, int64_t axis, Span<const int64_t> bounds,
                               const SplitValues& values, PartAllocator allocate) = 0;
+
+  // From a half type to float32, or back.
+  virtual Status Convert(const ConstMatrix& in, Matrix out) = 0;
 
   virtual Status Copy(const void* source, int64_t bytes, void* target) = 0;
 

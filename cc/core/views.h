@@ -91,6 +91,8 @@ struct BasicMatrix {
   int64_t row_bytes() const { return cols * SizeOf(dtype); }
   Byte* row(int64_t i) const { return data + i * row_bytes(); }
   bool empty() const { return rows == 0 || cols == 0; }
+  BasicMatrix<const char> view() const { return {dtype, data, rows, cols}; }
+  BasicMatrix slice(int64_t first, int64_t count) const { return {dtype, row(first), count, cols}; }
 
   template <class T>
   auto* row_as(int64_t i) const {

@@ -17,6 +17,9 @@ class CpuEngine final : public Engine {
                        const Table& table, Matrix out) override;
   Status SegmentSoftmax(const IndexArray& segment_ids, int64_t num_segments,
                         const ConstMatrix& logits, Matrix out) override;
+  Status SoftmaxGradient(const IndexArray& segment_ids, int64_t num_segments,
+                         const ConstMatrix& probabilities, const ConstMatrix& grad,
+                         Matrix out) override;
   Status EmbeddingBag(const Bags& bags, const Reduction& reduction, const Table& table,
                       Matrix out) override;
   Status BagOfEachId(const Bags& bags, int64_t* bag_numbers) override;
@@ -46,6 +49,7 @@ class CpuEngine final : public Engine {
                              bool sparse_output, int64_t* targets) override;
   Status SplitEntries(const SparseIndices& input, int64_t axis, Span<const int64_t> bounds,
                       const SplitValues& values, PartAllocator allocate) override;
+  Status Convert(const ConstMatrix& in, Matrix out) override;
   Status Copy(const void* source, int64_t bytes, void* target) override;
   Status UpdateRows(const RowUpdate& update) override;
 

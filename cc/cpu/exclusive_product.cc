@@ -1,4 +1,5 @@
 #include <array>
+#include <cmath>
 #include <complex>
 #include <cstring>
 
@@ -6,6 +7,9 @@
 #include "cc/core/jet.h"
 #include "cc/cpu/engine.h"
 #include "cc/cpu/grouping.h"
+#include "cc/cpu/map_entries.h"
+#include "cc/cpu/ranges.h"
+#include "cc/cpu/segment_reduce.h"
 
 namespace segops {
 namespace {
@@ -45,6 +49,24 @@ Status MultiplyOthers(CpuContext& context, const SegmentPlan& plan, const ConstM
   });
 }
 
+// Divides each segment's product by each of its entries, which needs no sort. Sets `divided` unless
+// some product is 0, tiny, infinite or NaN, and so has lost the other entries.
+template <class T>
+Status DivideProducts(CpuContext& context, const Keys& keys, const ConstMatrix& data, Matrix out,
+                      bool* divided) {
+  Buffer<T> products;
+  SEGOPS_TRY(products.Allocate(context, keys.limit(), data.cols));
+  const Reduction product{Combiner::kProd, EmptyValue::Neutral(Combiner::kProd, data.dtype)};
+  SEGOPS_TRY(
+      ReduceByKey(context, keys, {}, {}, product, {data},
+                  {data.dtype, reinterpret_cast<char*>(products.data()), keys.limit(), data.cols}));
+  *divided = std::all_of(products.data(), products.data() + products.size(),
+                         [](T value) { return std::isnormal(value); });
+  if (!*divided) return {};
+  return MapEntries(context, keys, products.data(), out,
+                    [x = data.row_as<T>(0)](int64_t i, T all) { return all / x[i]; });
+}
+
 template <class T, class Wide>
 auto ForDirections(int64_t count) {
   constexpr std::array kernels = {&MultiplyOthers<T, Wide, 0>, &MultiplyOthers<T, Wide, 1>,
@@ -62,9 +84,17 @@ Status CpuEngine::ExclusiveProduct(const IndexArray& segment_ids, int64_t num_se
   SEGOPS_TRY(CheckDirections(count));
   const auto check = [&] { return CheckEntries({segment_ids}, num_segments, data.rows); };
   if (out.empty()) return check();
+  const ArrayKeys keys(context_.isa(), segment_ids, num_segments);
+  if (count == 0 && IsFloat(data.dtype) && num_segments > 0 && num_segments <= data.rows) {
+    const auto divide =
+        data.dtype == DType::kFloat64 ? &DivideProducts<double> : &DivideProducts<float>;
+    bool divided = false;
+    SEGOPS_TRY(Explain(divide(context_, keys, data, out, &divided), check));
+    if (divided) return {};
+  }
+
   OwnedPlan plan;
   Buffer<int64_t> segments;
-  const ArrayKeys keys(context_.isa(), segment_ids, num_segments);
   SEGOPS_TRY(Explain(GroupDistinct(context_, keys, &plan, &segments), check));
   if (plan.num_entries() < data.rows) std::memset(out.data, 0, out.rows * out.row_bytes());
 

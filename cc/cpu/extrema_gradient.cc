@@ -2,6 +2,7 @@
 #include "cc/cpu/engine.h"
 #include "cc/cpu/grouping.h"
 #include "cc/cpu/map_entries.h"
+#include "cc/cpu/ranges.h"
 #include "cc/cpu/segment_reduce.h"
 #include "hwy/cache_control.h"
 
@@ -9,7 +10,6 @@ namespace segops {
 namespace {
 
 constexpr int64_t kTileCols = 128;
-constexpr int64_t kWidestMarked = 8;
 
 // For each segment of `plan` and each column, sums term(segment, row, col) over its entries' rows,
 // and passes the sum to finish(segment, col, sum). `prefetched` is what the rows index.
@@ -45,19 +45,20 @@ Status SumTerms(CpuContext& context, const SegmentPlan& plan, const ConstMatrix&
                              sum_range);
 }
 
-// For narrow rows, one per entry: marks the ties in `out` and sums the marks, which needs no sort.
+// For a row per entry: marks the ties in `out` and sums the marks, which needs no sort.
 template <class T>
 Status RouteByMarks(CpuContext& context, const Keys& keys, const ConstMatrix& data,
                     const ConstMatrix& extrema, const ConstMatrix& grad, T* shares, Matrix out) {
-  SEGOPS_TRY(MapEntries(context, keys, data.row_as<T>(0), extrema.row_as<T>(0), out,
-                        [](T value, T best) { return T(Ties(value, best)); }));
+  SEGOPS_TRY(MapEntries(
+      context, keys, extrema.row_as<T>(0), out,
+      [x = data.row_as<T>(0)](int64_t i, T best) { return Ties(x[i], best) ? T(1) : T(0); }));
   if (grad.empty()) return {};
-  const ConstMatrix marks{out.dtype, out.data, out.rows, out.cols};
-  SEGOPS_TRY(ReduceByKey(context, keys, {}, {}, {}, {marks},
+  SEGOPS_TRY(ReduceByKey(context, keys, {}, {}, {}, {out.view()},
                          {out.dtype, reinterpret_cast<char*>(shares), grad.rows, grad.cols}));
   std::transform(grad.row_as<T>(0), grad.row_as<T>(grad.rows), shares, shares, std::divides<T>());
-  return MapEntries(context, keys, marks.row_as<T>(0), shares, out,
-                    [](T mark, T share) { return mark != 0 ? share : T(0); });
+  return MapEntries(context, keys, shares, out, [marks = out.row_as<T>(0)](int64_t i, T share) {
+    return marks[i] != 0 ? share : T(0);
+  });
 }
 
 template <class T>
@@ -70,9 +71,7 @@ Status Route(CpuContext& context, const SegmentEntries& entries, const ConstMatr
   T *shares = own_shares.data(), *routed = out.row_as<T>(0);
 
   const ArrayKeys keys(context.isa(), entries.segment_ids, grad.rows);
-  if (!entries.rows.present() && cols <= kWidestMarked) {
-    return RouteByMarks(context, keys, data, extrema, grad, shares, out);
-  }
+  if (!entries.rows.present()) return RouteByMarks(context, keys, data, extrema, grad, shares, out);
   OwnedPlan by_segment(entries.rows);
   SEGOPS_TRY(Group(context, keys, &by_segment));
   SEGOPS_TRY(SumTerms<T>(
@@ -88,26 +87,11 @@ Status Route(CpuContext& context, const SegmentEntries& entries, const ConstMatr
     const T amount = shares[segment * cols + col];
     return Ties(values[row * cols + col], best[segment * cols + col]) ? amount : T(0);
   };
-  if (entries.rows.present()) {
-    OwnedPlan by_row(entries.segment_ids);
-    SEGOPS_TRY(Group(
-        context, ArrayKeys(context.isa(), entries.rows, data.rows, entries.segment_ids), &by_row));
-    return SumTerms<T>(context, by_row, extrema, share, [=](int64_t row, int64_t col, double sum) {
-      routed[row * cols + col] = sum;
-    });
-  }
-  return ForEachRange(context, data.rows, 2 * data.row_bytes() + kEntryOverhead,
-                      [&](int64_t begin, int64_t end) {
-                        for (int64_t row = begin; row < end; ++row) {
-                          const int64_t segment = entries.segment_ids[row];
-                          T* __restrict target = routed + row * cols;
-                          if (segment < 0) std::fill_n(target, cols, 0);
-                          for (int64_t col = 0; segment >= 0 && col < cols; ++col) {
-                            target[col] = share(row, segment, col);
-                          }
-                        }
-                        return Status();
-                      });
+  OwnedPlan by_row(entries.segment_ids);
+  SEGOPS_TRY(Group(context, ArrayKeys(context.isa(), entries.rows, data.rows, entries.segment_ids),
+                   &by_row));
+  return SumTerms<T>(context, by_row, extrema, share,
+                     [=](int64_t row, int64_t col, double sum) { routed[row * cols + col] = sum; });
 }
 
 }  // namespace

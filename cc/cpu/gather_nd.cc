@@ -1,58 +1,13 @@
 #include "cc/cpu/gather_nd.h"
 
-#include <cstring>
-
 #include "cc/core/checks.h"
 #include "cc/core/shapes.h"
+#include "cc/cpu/copy_slices.h"
 #include "cc/cpu/engine.h"
 #include "cc/cpu/keys.h"
-#include "hwy/cache_control.h"
+#include "cc/cpu/ranges.h"
 
 namespace segops {
-namespace {
-
-constexpr int64_t kCacheLine = 64;
-
-// Copies slices of kBytes to 2 * kBytes as two overlapping moves of a fixed size, or as one if
-// kExact. With kBytes 0, copies any size.
-template <int64_t kBytes, bool kExact>
-void CopySlices(const char* __restrict params, const int64_t* __restrict slices, int64_t count,
-                int64_t any_bytes, char* __restrict out) {
-  const int64_t bytes = kExact ? kBytes : any_bytes;
-  const int64_t distance = kBytes == 0 ? 8 : kLookahead;
-  const int64_t prefetched = std::min<int64_t>(bytes, 16 * kCacheLine);
-  const auto prefetch = [&](int64_t i) {
-    const char* slice = params + std::max<int64_t>(slices[i], 0) * bytes;
-    for (int64_t offset = 0; offset < prefetched; offset += kCacheLine) {
-      hwy::Prefetch(slice + offset);
-    }
-    if (!kExact) hwy::Prefetch(slice + prefetched - 1);
-  };
-  for (int64_t i = 0; i < std::min(distance, count); ++i) prefetch(i);
-  for (int64_t i = 0; i < count; ++i, out += bytes) {
-    if (i + distance < count) prefetch(i + distance);
-    if (slices[i] < 0) {
-      std::memset(out, 0, bytes);
-      continue;
-    }
-    const char* slice = params + slices[i] * bytes;
-    std::memcpy(out, slice, kBytes == 0 ? bytes : kBytes);
-    if (kBytes != 0 && !kExact) std::memcpy(out + bytes - kBytes, slice + bytes - kBytes, kBytes);
-  }
-}
-
-template <int64_t kBytes = 1>
-auto CopierFor(int64_t bytes) {
-  if constexpr (kBytes > kCacheLine) {
-    return &CopySlices<0, false>;
-  } else {
-    return bytes == kBytes      ? &CopySlices<kBytes, true>
-           : bytes < 2 * kBytes ? &CopySlices<kBytes, false>
-                                : CopierFor<2 * kBytes>(bytes);
-  }
-}
-
-}  // namespace
 
 Status ForEachSlice(CpuContext& context, const GatherSpec& spec, int64_t slice_cost,
                     SliceSink sink) {
@@ -88,7 +43,7 @@ Status ForEachSlice(CpuContext& context, const GatherSpec& spec, int64_t slice_c
 Status GatherAlongAxis(CpuContext& context, const AxisGather& gather, const char* params,
                        char* out) {
   const int64_t picks = gather.indices.size / gather.batches, bytes = gather.slice_bytes;
-  const auto copy = CopierFor(bytes);
+  const SliceCopier copy = SliceCopierFor(bytes, gather.batches * gather.outer * gather.axis_size);
   const auto copy_range = [&](int64_t begin, int64_t end) {
     return gather.indices.Visit([&](auto* indices) {
       int64_t line = begin / picks, pick = begin % picks, outer = line % gather.outer;
@@ -129,7 +84,11 @@ Status CpuEngine::GatherSlices(const GatherSpec& spec, const char* params, int64
     if (spec.ignore_bad_indices) return {};
     return CheckCoordinates(spec.indices, IndexedShape(spec));
   }
-  const auto copy = CopierFor(slice_bytes);
+  int64_t num_slices;
+  SEGOPS_TRY(CountElements("params shape",
+                           spec.params_shape.first(spec.batch_dims + spec.indices.shape.back()),
+                           &num_slices));
+  const SliceCopier copy = SliceCopierFor(slice_bytes, num_slices);
   return ForEachSlice(context_, spec, slice_bytes,
                       [&](int64_t first, const int64_t* slices, int64_t count) {
                         copy(params, slices, count, slice_bytes, out + first * slice_bytes);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cc/core/checks.h"
+#include "cc/cpu/ranges.h"
 #include "cc/cpu/sort_entries.h"
 
 namespace segops {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cc/cpu/owned_plan.h"
+#include "cc/cpu/ranges.h"
 #include "cc/cpu/reduce.h"
 
 namespace segops {

@@ -6,9 +6,11 @@
 
 #include "cc/core/checks.h"
 #include "cc/cpu/buffer.h"
+#include "cc/cpu/gaps.h"
 #include "cc/cpu/heads.h"
+#include "cc/cpu/ranges.h"
 #include "cc/cpu/rows.h"
-#include "cc/cpu/wide.h"
+#include "cc/cpu/simd/wide.h"
 
 namespace segops {
 namespace {
@@ -31,14 +33,14 @@ struct Job {
         table(table),
         out(out),
         indices(IndexKernelsFor(context.isa())),
-        wide(WideKernelsFor(table.dtype, reduction.combiner)) {
+        wide(WideKernelsFor(context.isa(), table.dtype, reduction.combiner)) {
     RowFormat format{table.dtype, FoldOf(reduction.combiner),
                      plan.weights.present() || reduction.max_norm, table.cols};
     // Integer means and complex products have no SIMD kernel: they accumulate wide throughout.
     const bool has_kernel =
         IsFloat(table.dtype) || (IsInteger(table.dtype) && !Divides(reduction.combiner));
-    scalars = format.contiguous_scalars = has_kernel && table.cols == 1 && !format.weighted &&
-                                          !plan.rows.present() && table.shards.empty();
+    scalars = format.contiguous_scalars =
+        table.cols == 1 && !format.weighted && !plan.rows.present() && table.shards.empty();
     if (has_kernel) {
       kernel =
           (IsFloat(table.dtype) ? FloatReduceKernel : IntegerReduceKernel)(context.isa(), format);
@@ -64,10 +66,9 @@ struct Job {
     });
   }
 
-  void FinishWide(int64_t segment, const char* wide_row, double mass) const {
+  void FinishWide(int64_t segment, char* wide_row, double mass) const {
     const double divisor = Divisor(reduction.combiner, mass);
-    wide.finish(wide_row, Divides(reduction.combiner) ? &divisor : nullptr, 1, out.cols,
-                out.row(segment));
+    wide.finish(wide_row, Divides(reduction.combiner) ? &divisor : nullptr, out.slice(segment, 1));
   }
 
   CpuContext& context;
@@ -112,6 +113,8 @@ class Reducer {
       if (job_.kernel) {
         job_.kernel({piece, 1, addresses_, weights_, nullptr, cols, partial_.data(), true});
         job_.wide.add_partial(wide_row, partial_.data(), cols);
+      } else if (job_.scalars) {
+        job_.wide.fold_runs(wide_row, piece, 1, job_.table.data);
       } else {
         static constexpr int64_t kFirstRow[kPieceEntries] = {};
         job_.wide.scatter(wide_row, kFirstRow,
@@ -182,9 +185,8 @@ class Reducer {
     }
     const EmptyValue& empty_value = job_.reduction.empty_value;
     if (FoldOf(job_.reduction.combiner) == Fold::kAdd && empty_value.is_zero()) return {};
-    for (int64_t s = first; s < last; ++s) {
-      if (offsets_[s] == offsets_[s + 1]) empty_value.Fill(job_.out.row(s), job_.out.row_bytes());
-    }
+    FillGaps(empty_value, job_.out.slice(first, last - first),
+             [offsets = offsets_ + first](int64_t s) { return offsets[s] == offsets[s + 1]; });
     return {};
   }
 
@@ -206,24 +208,29 @@ class Reducer {
     const Compute* divisors = FindDivisors(first, last, room);
     job_.kernel({offsets_ + first, last - first, addresses_, weights_, divisors, out.cols,
                  out.row(first), false});
-    for (int64_t s = first; divisors != nullptr && s < last; ++s) {
-      if (divisors[s - first] == 0) std::memset(out.row(s), 0, out.row_bytes());
-    }
+    if (divisors == nullptr) return;
+    FillGaps({}, out.slice(first, last - first),
+             [divisors](int64_t s) { return divisors[s] == 0; });
   }
 
   Status RunWithoutKernel(int64_t first, int64_t last) {
-    const int64_t begin = offsets_[first], count = offsets_[last] - begin, cols = job_.out.cols;
-    // Marking the starts and summing them avoids a loop of unpredictable length per segment.
-    int64_t targets[kBatchEntries + 1];
-    std::fill_n(targets, count + 1, 0);
-    for (int64_t s = first + 1; s < last; ++s) ++targets[offsets_[s] - begin];
-    std::partial_sum(targets, targets + count, targets);
     SEGOPS_TRY(AllocateWideRows());
-    job_.wide.clear(wide_rows_.data(), (last - first) * cols);
-    job_.wide.scatter(wide_rows_.data(), targets, {addresses_, nullptr, nullptr, count, cols});
+    job_.wide.clear(wide_rows_.data(), (last - first) * job_.out.cols);
+    if (job_.scalars) {
+      job_.wide.fold_runs(wide_rows_.data(), offsets_ + first, last - first, job_.table.data);
+    } else {
+      // Marking the starts and summing them avoids a loop of unpredictable length per segment.
+      const int64_t begin = offsets_[first], count = offsets_[last] - begin;
+      int64_t targets[kBatchEntries + 1];
+      std::fill_n(targets, count + 1, 0);
+      for (int64_t s = first + 1; s < last; ++s) ++targets[offsets_[s] - begin];
+      std::partial_sum(targets, targets + count, targets);
+      job_.wide.scatter(wide_rows_.data(), targets,
+                        {addresses_, nullptr, nullptr, count, job_.out.cols});
+    }
     double room[kBatchSegments];
-    job_.wide.finish(wide_rows_.data(), FindDivisors(first, last, room), last - first, cols,
-                     job_.out.row(first));
+    job_.wide.finish(wide_rows_.data(), FindDivisors(first, last, room),
+                     job_.out.slice(first, last - first));
     return {};
   }
 

@@ -16,13 +16,22 @@ struct ScatterJob {
   const Reduction& reduction;
   Table table;
   Matrix out;
+
+  // Whether an accumulator that took no entry finishes as the empty value by itself.
+  bool GapsFillThemselves() const {
+    const Fold fold = FoldOf(reduction.combiner);
+    // A float's extremes are infinite, and the neutral values finite.
+    if (IsFloat(out.dtype) && (fold == Fold::kMax || fold == Fold::kMin)) return false;
+    return reduction.empty_value == EmptyValue::Neutral(reduction.combiner, out.dtype);
+  }
 };
 
-// Cuts the entries into runs, each with its own wide copy of the output. For narrow rows.
+// Cuts the entries into runs, each with its own wide copy of the output. For narrow rows or few
+// segments.
 Status ScatterByEntries(CpuContext& context, const ScatterJob& job);
 
-// Gives each thread a range of segments, whose entries it picks out of all the keys. For float rows
-// and an output too large to copy.
+// Gives each thread a range of segments, whose entries it picks out of all the keys. For an output
+// too large to copy.
 Status ScatterBySegments(CpuContext& context, const ScatterJob& job);
 
 // The entries of one block of keys that fall in a range of segments.

@@ -2,8 +2,10 @@
 
 #include "cc/core/checks.h"
 #include "cc/cpu/buffer.h"
+#include "cc/cpu/gaps.h"
+#include "cc/cpu/ranges.h"
 #include "cc/cpu/scatter.h"
-#include "cc/cpu/wide.h"
+#include "cc/cpu/simd/wide.h"
 
 namespace segops {
 namespace {
@@ -18,7 +20,7 @@ constexpr int64_t kOverlappedBlock = 256;
 // One run's accumulators, and its entries per segment if the result depends on them.
 struct Run {
   Buffer<char> wide;
-  Buffer<int64_t> counts;
+  Buffer<uint32_t> counts;
 };
 
 Status FillRun(CpuContext& context, const ScatterJob& job, const WideKernels& wide, int64_t begin,
@@ -27,7 +29,7 @@ Status FillRun(CpuContext& context, const ScatterJob& job, const WideKernels& wi
   const int64_t num_segments = job.out.rows, cols = job.out.cols;
   SEGOPS_TRY(run->wide.Allocate(context, num_segments * cols, wide.element_size));
   wide.clear(run->wide.data(), num_segments * cols);
-  if (job.reduction.combiner != Combiner::kSum || !job.reduction.empty_value.is_zero()) {
+  if (Divides(job.reduction.combiner) || !job.GapsFillThemselves()) {
     SEGOPS_TRY(run->counts.Allocate(context, num_segments));
     std::fill_n(run->counts.data(), num_segments, 0);
   }
@@ -37,7 +39,8 @@ Status FillRun(CpuContext& context, const ScatterJob& job, const WideKernels& wi
   const auto scatter_block = [&](int64_t first, const int64_t* segments, int64_t count) {
     if (in_place && kernels.all_below(segments, count, num_segments)) {
       wide.scatter(run->wide.data(), segments,
-                   {nullptr, job.table.row(first), job.weights.from(first).data, count, cols});
+                   {nullptr, job.table.row(first), job.weights.from(first).data, count, cols,
+                    run->wide.size() > (1 << 20)});
     } else {
       if (!picked.Pick(kernels, job, first, segments, count, 0, num_segments)) return false;
       segments = picked.segments;
@@ -45,7 +48,8 @@ Status FillRun(CpuContext& context, const ScatterJob& job, const WideKernels& wi
       wide.scatter(run->wide.data(), segments,
                    {picked.addresses, nullptr, picked.weights.data, count, cols});
     }
-    if (int64_t* counts = run->counts.data()) {
+    if (uint32_t* counts = run->counts.data()) {
+#pragma GCC unroll 4
       for (int64_t i = 0; i < count; ++i) ++counts[segments[i]];
     }
     return true;
@@ -56,34 +60,37 @@ Status FillRun(CpuContext& context, const ScatterJob& job, const WideKernels& wi
 // Merges the runs in order, for at most a batch of segments.
 void FinishSegments(const ScatterJob& job, const WideKernels& wide, const std::vector<Run>& runs,
                     int64_t first, int64_t count) {
-  const Matrix& out = job.out;
+  const Matrix out = job.out.slice(first, count);
   const int64_t start = first * out.cols * wide.element_size;
   char* total = &runs[0].wide[start];
-  int64_t* counts = runs[0].counts.allocated() ? &runs[0].counts[first] : nullptr;
-  for (size_t r = 1; r < runs.size(); ++r) {
+  for (size_t r = 1; r < runs.size(); ++r)
     wide.merge(total, &runs[r].wide[start], count * out.cols);
-    for (int64_t i = 0; counts != nullptr && i < count; ++i) counts[i] += runs[r].counts[first + i];
+  if (!runs[0].counts.allocated()) return wide.finish(total, nullptr, out);
+
+  double counts[kBatchEntries];
+  std::fill_n(counts, count, 0);
+  for (const Run& run : runs) {
+    for (int64_t i = 0; i < count; ++i) counts[i] += run.counts[first + i];
   }
   const Combiner combiner = job.reduction.combiner;
-  double divisors[kBatchEntries];
-  for (int64_t i = 0; Divides(combiner) && i < count; ++i) {
-    divisors[i] = Divisor(combiner, counts[i]);
-  }
-  wide.finish(total, Divides(combiner) ? divisors : nullptr, count, out.cols, out.row(first));
-  for (int64_t i = 0; counts != nullptr && i < count; ++i) {
-    if (counts[i] == 0) job.reduction.empty_value.Fill(out.row(first + i), out.row_bytes());
-  }
+  for (int64_t i = 0; i < count; ++i) counts[i] = Divisor(combiner, counts[i]);
+  wide.finish(total, Divides(combiner) ? counts : nullptr, out);
+  if (job.GapsFillThemselves()) return;
+  FillGaps(job.reduction.empty_value, out, [&](int64_t i) { return counts[i] == 0; });
 }
 
 }  // namespace
 
 Status ScatterByEntries(CpuContext& context, const ScatterJob& job) {
-  const WideKernels& wide = WideKernelsFor(job.table.dtype, job.reduction.combiner);
+  const WideKernels& wide = WideKernelsFor(context.isa(), job.table.dtype, job.reduction.combiner);
   const int64_t size = job.keys.size();
-  const int64_t most = std::min({TaskCount(size, job.table.row_bytes() + kEntryOverhead / 2),
-                                 kMaxRuns, size / kMinEntriesPerSegment / job.out.rows});
+  // A second run is worth more than the others, since every machine has a thread for it.
+  const int64_t fill = size / job.out.rows;
+  const int64_t affordable = std::max<int64_t>(fill / kMinEntriesPerSegment, fill >= 3 ? 2 : 1);
+  const int64_t most =
+      std::min({TaskCount(size, job.table.row_bytes() + kEntryOverhead / 2), kMaxRuns, affordable});
   int64_t num_runs = 1;  // A power of two divides evenly among the usual numbers of threads.
-  while (2 * num_runs <= most) num_runs *= 2;
+  while (2 * num_runs <= most || size / num_runs >= UINT32_MAX) num_runs *= 2;
   std::vector<Run> runs(num_runs);
   SEGOPS_TRY(context.ParallelFor(num_runs, [&](int64_t r) {
     return FillRun(context, job, wide, PartBegin(size, num_runs, r),

@@ -3,9 +3,11 @@
 
 #include "cc/core/checks.h"
 #include "cc/cpu/buffer.h"
+#include "cc/cpu/gaps.h"
+#include "cc/cpu/ranges.h"
 #include "cc/cpu/reduce.h"
 #include "cc/cpu/scatter.h"
-#include "cc/cpu/wide.h"
+#include "cc/cpu/simd/wide.h"
 
 namespace segops {
 namespace {
@@ -24,10 +26,9 @@ class Owner {
         first_(first),
         end_(end),
         indices_(IndexKernelsFor(context.isa())),
-        wide_(WideKernelsFor(job.out.dtype, job.reduction.combiner)),
-        kernels_(FloatScatterKernels(context.isa(), {job.out.dtype, FoldOf(job.reduction.combiner),
-                                                     job.weights.present(), job.out.cols})),
-        sums_{ComputeType(job.out.dtype), job.out.row(first), end - first, job.out.cols} {}
+        wide_(WideKernelsFor(context.isa(), job.table.dtype, job.reduction.combiner)),
+        piece_(PieceKernelsFor(context.isa(), job.table.dtype, job.reduction.combiner)),
+        out_(job.out.slice(first, end - first)) {}
 
   Status Run() {
     SEGOPS_TRY(Clear());
@@ -38,7 +39,7 @@ class Owner {
                                                                                   : BadValue();
           return status.ok();
         });
-    if (status.ok()) sums_.dtype == DType::kFloat64 ? Finish<double>() : Finish<float>();
+    if (status.ok()) Finish();
     return status;
   }
 
@@ -48,44 +49,38 @@ class Owner {
     Buffer<char> wide_row;
   };
 
+  char* SumsOf(int64_t row) const { return sums_ + row * out_.cols * piece_.element_size; }
+
   Status Clear() {
-    if (sums_.dtype != job_.out.dtype) {
-      SEGOPS_TRY(own_sums_.Allocate(context_, sums_.rows, sums_.row_bytes()));
-      sums_.data = own_sums_.data();
+    if (piece_.element_size != SizeOf(job_.table.dtype)) {
+      SEGOPS_TRY(own_sums_.Allocate(context_, out_.rows * out_.cols, piece_.element_size));
+      sums_ = own_sums_.data();
     }
-    identity_ = VisitFold(FoldOf(job_.reduction.combiner), [&](auto fold) {
-      const float narrow = Identity<fold, float>();
-      const double wide = narrow;
-      return sums_.dtype == DType::kFloat64 ? EmptyValue::Copy(&wide, sums_.dtype)
-                                            : EmptyValue::Copy(&narrow, sums_.dtype);
-    });
-    identity_.Fill(sums_.data, sums_.rows * sums_.row_bytes());
-    SEGOPS_TRY(piece_sizes_.Allocate(context_, sums_.rows));
-    std::fill_n(piece_sizes_.data(), sums_.rows, 0);
+    piece_.clear(sums_, out_.rows * out_.cols);
+    SEGOPS_TRY(piece_sizes_.Allocate(context_, out_.rows));
+    std::fill_n(piece_sizes_.data(), out_.rows, 0);
     return {};
   }
 
   Status FoldPicked() {
-    char* targets[kBatchEntries + kLookahead];
     int32_t full_pieces[kBatchEntries];
-    const int64_t count = picked_.count, first = first_, row_bytes = sums_.row_bytes();
-    char* const sums = sums_.data;
+    const int64_t count = picked_.count, first = first_;
+    int64_t* const targets = picked_.segments;
     uint8_t* const piece_sizes = piece_sizes_.data();
     int64_t num_full = 0;
     for (int64_t i = 0; i < count; ++i) {
-      const int64_t row = picked_.segments[i] - first;
-      targets[i] = sums + row * row_bytes;
+      const int64_t row = targets[i] -= first;
       static_assert(kPieceEntries == 256, "a piece is full when its byte counter wraps");
       if (++piece_sizes[row] == 0) full_pieces[num_full++] = i;
     }
-    std::fill_n(targets + count, kLookahead, sums);
 
     int64_t begin = 0;
     for (int64_t piece = 0; piece <= num_full; ++piece) {
       const int64_t end = piece < num_full ? full_pieces[piece] + 1 : count;
-      kernels_.fold(targets + begin, picked_.addresses + begin, picked_.weights.from(begin).data,
-                    end - begin, sums_.cols);
-      if (piece < num_full) SEGOPS_TRY(MovePiece(picked_.segments[end - 1] - first));
+      piece_.scatter(sums_, targets + begin,
+                     {picked_.addresses + begin, nullptr, picked_.weights.from(begin).data,
+                      end - begin, out_.cols});
+      if (piece < num_full) SEGOPS_TRY(MovePiece(targets[end - 1]));
       begin = end;
     }
     return {};
@@ -94,40 +89,38 @@ class Owner {
   Status MovePiece(int64_t row) {
     LongSegment& segment = long_segments_[row];
     if (segment.count == 0) {
-      SEGOPS_TRY(segment.wide_row.Allocate(context_, sums_.cols, wide_.element_size));
-      wide_.clear(segment.wide_row.data(), sums_.cols);
+      SEGOPS_TRY(segment.wide_row.Allocate(context_, out_.cols, wide_.element_size));
+      wide_.clear(segment.wide_row.data(), out_.cols);
     }
     segment.count += kPieceEntries;
-    wide_.add_partial(segment.wide_row.data(), sums_.row(row), sums_.cols);
-    identity_.Fill(sums_.row(row), sums_.row_bytes());
+    wide_.add_partial(segment.wide_row.data(), SumsOf(row), out_.cols);
+    piece_.clear(SumsOf(row), out_.cols);
     return {};
   }
 
-  template <class Compute>
   void Finish() {
     const Combiner combiner = job_.reduction.combiner;
-    const EmptyValue& empty_value = job_.reduction.empty_value;
-    const Matrix& out = job_.out;
     for (auto& [row, segment] : long_segments_) {
-      wide_.add_partial(segment.wide_row.data(), sums_.row(row), out.cols);
+      wide_.add_partial(segment.wide_row.data(), SumsOf(row), out_.cols);
     }
-    for (int64_t row = 0; (Divides(combiner) || own_sums_.allocated()) && row < sums_.rows;) {
-      Compute divisors[kBatchEntries];
-      const int64_t count = std::min(kBatchEntries, sums_.rows - row);
-      for (int64_t i = 0; i < count; ++i) divisors[i] = Divisor(combiner, piece_sizes_[row + i]);
-      kernels_.finish(sums_.row(row), Divides(combiner) ? divisors : nullptr, count, out.cols,
-                      out.row(first_ + row));
-      row += count;
-    }
-    if (combiner != Combiner::kSum || !empty_value.is_zero()) {
-      for (int64_t row = 0; row < sums_.rows; ++row) {
-        if (piece_sizes_[row] == 0) empty_value.Fill(out.row(first_ + row), out.row_bytes());
+
+    for (int64_t row = 0; row < out_.rows; row += kBatchEntries) {
+      double divisors[kBatchEntries];
+      const int64_t count = std::min(kBatchEntries, out_.rows - row);
+      for (int64_t i = 0; Divides(combiner) && i < count; ++i) {
+        divisors[i] = Divisor(combiner, piece_sizes_[row + i]);
       }
+      piece_.finish(SumsOf(row), Divides(combiner) ? divisors : nullptr, out_.slice(row, count));
     }
+    if (!job_.GapsFillThemselves()) {
+      FillGaps(job_.reduction.empty_value, out_,
+               [sizes = piece_sizes_.data()](int64_t row) { return sizes[row] == 0; });
+    }
+
     for (auto& [row, segment] : long_segments_) {
       const double divisor = Divisor(combiner, segment.count + piece_sizes_[row]);
-      wide_.finish(segment.wide_row.data(), Divides(combiner) ? &divisor : nullptr, 1, out.cols,
-                   out.row(first_ + row));
+      wide_.finish(segment.wide_row.data(), Divides(combiner) ? &divisor : nullptr,
+                   out_.slice(row, 1));
     }
   }
 
@@ -135,11 +128,10 @@ class Owner {
   const ScatterJob& job_;
   const int64_t first_, end_;
   const IndexKernels& indices_;
-  const WideKernels& wide_;
-  const ScatterKernels kernels_;
-  Matrix sums_;  // The output's own rows, unless they are of a half type.
+  const WideKernels &wide_, &piece_;
+  const Matrix out_;
+  char* sums_ = out_.data;  // Unless a piece needs a wider type.
   Buffer<char> own_sums_;
-  EmptyValue identity_;
   Buffer<uint8_t> piece_sizes_;
   std::map<int64_t, LongSegment> long_segments_;
   PickedEntries picked_;

@@ -8,6 +8,7 @@
 #include "cc/core/checks.h"
 #include "cc/cpu/buffer.h"
 #include "cc/cpu/keys.h"
+#include "cc/cpu/ranges.h"
 
 namespace segops {
 

@@ -5,8 +5,10 @@
 #include "cc/core/checks.h"
 #include "cc/cpu/engine.h"
 #include "cc/cpu/grouping.h"
+#include "cc/cpu/ranges.h"
 #include "cc/cpu/reduce.h"
 #include "cc/cpu/scatter.h"
+#include "cc/cpu/simd/wide.h"
 
 namespace segops {
 namespace {
@@ -15,21 +17,25 @@ enum class Strategy { kSort, kScatterByEntries, kScatterBySegments };
 
 // Depends on the input alone, since each strategy rounds in its own way. The crossovers are
 // measured; docs/architecture.md has the reasons.
-Strategy ChooseStrategy(const ScatterJob& job) {
-  constexpr int64_t kCachedAccumulators = 64 << 10;
-  const Matrix& out = job.out;
-  if (job.weights.present() &&
-      (job.reduction.combiner != Combiner::kSum || job.weights.heads > 1)) {
+Strategy ChooseStrategy(Isa isa, const ScatterJob& job) {
+  constexpr int64_t kMegabyte = 1 << 20;
+  const Combiner combiner = job.reduction.combiner;
+  if (job.weights.present() && (combiner != Combiner::kSum || job.weights.heads > 1)) {
     return Strategy::kSort;
   }
-  const bool small_output = out.cols <= 4
-                                ? out.rows <= kCachedAccumulators
-                                : out.rows * out.cols <= kCachedAccumulators && out.cols <= 64;
-  const bool well_filled = out.rows <= job.keys.size();
-  const bool narrow = IsFloat(out.dtype) ? out.cols == 1 && well_filled : out.cols <= 4;
-  if (narrow || (small_output && well_filled)) return Strategy::kScatterByEntries;
-  const int64_t widest = job.rows.present() ? 16 : 32;
-  return IsFloat(out.dtype) && out.cols <= widest ? Strategy::kScatterBySegments : Strategy::kSort;
+  // Each copy of the accumulators is cleared and merged, and should stay in cache.
+  const int64_t cols = job.out.cols;
+  const int64_t bytes =
+      job.out.rows * cols * WideKernelsFor(isa, job.table.dtype, combiner).element_size;
+  const auto within = [&](int64_t per_entry, int64_t total) {
+    return bytes <= std::min(per_entry * job.keys.size(), total);
+  };
+  const bool gathers = job.rows.present();
+  if (gathers ? cols <= 16 && within(5, 4 * kMegabyte)
+              : within(10, cols <= 2 ? bytes : 4 * kMegabyte)) {
+    return Strategy::kScatterByEntries;
+  }
+  return cols <= (gathers ? 16 : 32) ? Strategy::kScatterBySegments : Strategy::kSort;
 }
 
 // Whether the output is mostly gaps, with rows so narrow that an offset for each would weigh on it.
@@ -72,7 +78,7 @@ Status ReduceByKey(CpuContext& context, const Keys& keys, const IndexArray& rows
   if (IsMostlyGaps(keys.size(), out))
     return ReduceAmongGaps(context, keys, &plan, reduction, table, out);
   const ScatterJob job{keys, rows, weights, reduction, table, out};
-  const Strategy strategy = ChooseStrategy(job);
+  const Strategy strategy = ChooseStrategy(context.isa(), job);
   if (strategy == Strategy::kSort) {
     SEGOPS_TRY(Group(context, keys, &plan, table.rows));
     return ReduceSegments(context, plan, reduction, table, out);

@@ -4,6 +4,7 @@
 
 #include "cc/core/checks.h"
 #include "cc/cpu/radix_sort.h"
+#include "cc/cpu/ranges.h"
 #include "hwy/cache_control.h"
 
 namespace segops {

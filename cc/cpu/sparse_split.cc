@@ -5,6 +5,7 @@
 #include "cc/cpu/buffer.h"
 #include "cc/cpu/engine.h"
 #include "cc/cpu/keys.h"
+#include "cc/cpu/ranges.h"
 #include "hwy/cache_control.h"
 
 namespace segops {

@@ -4,6 +4,7 @@
 #include "cc/core/checks.h"
 #include "cc/cpu/engine.h"
 #include "cc/cpu/grouping.h"
+#include "cc/cpu/ranges.h"
 #include "cc/cpu/reduce.h"
 #include "cc/cpu/segment_reduce.h"
 

@@ -1,6 +1,7 @@
 #include "cc/core/checks.h"
 #include "cc/cpu/engine.h"
 #include "cc/cpu/grouping.h"
+#include "cc/cpu/ranges.h"
 #include "cc/cpu/reduce.h"
 
 namespace segops {
@@ -15,15 +16,6 @@ bool AllRowsBelow(CpuContext& context, const SegmentPlan& plan, int64_t limit) {
 }
 
 }  // namespace
-
-Status CpuEngine::Copy(const void* source, int64_t bytes, void* target) {
-  AdviseHugePages(target, bytes);
-  return ForEachRange(context_, bytes, 2, [&](int64_t begin, int64_t end) {
-    std::copy(static_cast<const char*>(source) + begin, static_cast<const char*>(source) + end,
-              static_cast<char*>(target) + begin);
-    return Status();
-  });
-}
 
 Status CpuEngine::UpdateRows(const RowUpdate& update) {
   // Sums of this size are still in cache when the update reads them.

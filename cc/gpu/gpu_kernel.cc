@@ -30,13 +30,20 @@ class GpuCall final : Call, gpu::Memory {
       const auto activation = stream_->parent()->Activate();
       outcome = run_.Advance(*this);
     }
-    if (!outcome) return AfterQueuedWork([this] { Advance(); });
+    if (!outcome) return AfterQueuedWork([this] { Resume(); });
     if (outcome->ok()) return Finish();
     context_->SetStatus(ToTf(*outcome));
     AfterQueuedWork([this] { Finish(); });  // A copy to pinned memory may be under way.
   }
 
  private:
+  // One thread runs all of a device's callbacks. It must not wait for a variable's lock, whose
+  // holder may be waiting for a later callback.
+  void Resume() {
+    if (context_->input_dtype(0) != tf::DT_RESOURCE) return Advance();
+    context_->device()->tensorflow_cpu_worker_threads()->workers->Schedule([this] { Advance(); });
+  }
+
   void AfterQueuedWork(std::function<void()> next) {
     tf::EventMgr* events = context_->device()->tensorflow_accelerator_device_info()->event_mgr;
     events->ThenExecute(stream_, std::move(next));

@@ -7,10 +7,9 @@
 
 // Attribute types that several ops share.
 #define SEGOPS_FLOAT_TYPES "half, bfloat16, float, double"
-#define SEGOPS_NUMBER_TYPES                              \
-  "{" SEGOPS_FLOAT_TYPES                                 \
-  ", complex64, complex128, int8, int16, int32, int64, " \
-  "uint8, uint16, uint32, uint64}"
+#define SEGOPS_INTEGER_TYPES "int8, int16, int32, int64, uint8, uint16, uint32, uint64"
+#define SEGOPS_NUMBER_TYPES \
+  "{" SEGOPS_FLOAT_TYPES ", complex64, complex128, " SEGOPS_INTEGER_TYPES "}"
 #define SEGOPS_INDEX_TYPES "{int16, int32, int64} = DT_INT64"
 #define SEGOPS_WEIGHT_TYPES "{float, double} = DT_FLOAT"
 #define SEGOPS_POLICIES "{'ERROR', 'IGNORE'} = 'ERROR'"

@@ -7,7 +7,7 @@
 namespace segops {
 namespace {
 
-enum class Variant { kSorted, kUnsorted, kSparse, kGeneral };
+enum class Variant { kSorted, kUnsorted, kIntegerMean, kSparse, kGeneral };
 
 constexpr bool HasSortedIds(Variant variant) {
   return variant == Variant::kSorted || variant == Variant::kSparse;
@@ -30,7 +30,14 @@ Status InferSegments(const Inference& op) {
 template <Variant kVariant>
 class SegmentKernel : public Kernel {
  public:
-  explicit SegmentKernel(const Node& node) : Kernel(node), reduction_{CombinerAttr()} {
+  explicit SegmentKernel(const Node& node)
+      : Kernel(node),
+        reduction_{kVariant == Variant::kIntegerMean ? Combiner::kMean : CombinerAttr()} {
+    if (kVariant == Variant::kIntegerMean &&
+        EngineType(output_type(0)) != QuotientType(EngineType(dtype_))) {
+      Require(
+          InvalidArgument("Tout must be float32 for 8- and 16-bit data, and float64 otherwise"));
+    }
     // Stock's sorted ops fill gaps with 0, but for the product.
     if (kVariant == Variant::kUnsorted ||
         (HasSortedIds(kVariant) && reduction_.combiner == Combiner::kProd)) {
@@ -41,7 +48,7 @@ class SegmentKernel : public Kernel {
  private:
   Status Run(Call& call) const override {
     TableInput data;
-    SEGOPS_TRY(data.Open(call, data_, output_type(0)));
+    SEGOPS_TRY(data.Open(call, data_, dtype_));
     PartialShape row;
     SEGOPS_TRY(SegmentRowShape({data.Dims(), call.Dims(segment_ids_), call.OptionalDims(indices_),
                                 call.OptionalDims(weights_), HasSortedIds(kVariant)},
@@ -86,6 +93,7 @@ class SegmentKernel : public Kernel {
                              : "Pass num_segments");
   }
 
+  const tf::DataType dtype_ = Attr<tf::DataType>("T");
   Reduction reduction_;
   const Argument data_ = Find("data");
   const Argument segment_ids_ = Find("segment_ids");
@@ -113,6 +121,20 @@ REGISTER_OP("Segops>UnsortedSegmentReduce")
     .Attr("Tnumsegments: {int32, int64}")
     .SetShapeFn(ShapeFunction<InferSegments<Variant::kUnsorted>>);
 SEGOPS_REGISTER_KERNEL("Segops>UnsortedSegmentReduce", SegmentKernel<Variant::kUnsorted>,
+                       {"num_segments"});
+
+// The unsorted mean of integers gives floats, as stock's does.
+REGISTER_OP("Segops>UnsortedIntegerMean")
+    .Input("data: T")
+    .Input("segment_ids: Tsegmentids")
+    .Input("num_segments: Tnumsegments")
+    .Output("output: Tout")
+    .Attr("T: {" SEGOPS_INTEGER_TYPES "}")
+    .Attr("Tsegmentids: " SEGOPS_INDEX_TYPES)
+    .Attr("Tnumsegments: {int32, int64}")
+    .Attr("Tout: {float, double}")
+    .SetShapeFn(ShapeFunction<InferSegments<Variant::kIntegerMean>>);
+SEGOPS_REGISTER_KERNEL("Segops>UnsortedIntegerMean", SegmentKernel<Variant::kIntegerMean>,
                        {"num_segments"});
 
 #define SPARSE_SIGNATURE(type)                                                 \

@@ -1,5 +1,6 @@
 #include "cc/ops/registration.h"
 #include "cc/ops/table_input.h"
+#include "tensorflow/core/framework/tensor_util.h"
 
 namespace segops {
 namespace {
@@ -18,6 +19,12 @@ class SnapshotKernel : public Kernel {
     SEGOPS_TRY(FindVariable(call, call.context()->input(0), &variable));
     const tf::mutex_lock lock(*variable->mu());
     SEGOPS_TRY(CheckVariable(*variable, output_type(0)));
+    // A stock sparse update that is already under way may still write to the buffer, which would
+    // free a string that the snapshot's reader holds.
+    if (variable->copy_on_read_mode.load() && !tf::DataTypeCanUseMemcpy(output_type(0))) {
+      call.context()->set_output(0, tf::tensor::DeepCopy(*variable->tensor()));
+      return {};
+    }
     variable->copy_on_read_mode.store(false);
     call.context()->set_output(0, *variable->tensor());
     return {};

@@ -4,6 +4,7 @@
 
 #include "cc/core/checks.h"
 #include "cc/cpu/buffer.h"
+#include "cc/cpu/ranges.h"
 #include "cc/ops/catalog.h"
 #include "tensorflow/core/framework/op_kernel.h"
 

@@ -36,11 +36,14 @@ SEGOPS_TEST(SegmentReduce, 4 * kSeeds) {
     if (count > 0 && in.OneIn(8)) ids[in.Below(count)] = in.Below(segments + 2) - 1;
     entries.segment_ids = in.Array("segment_ids", ids);
   }
+  const bool gives_floats = IsInteger(dtype) && reduction.combiner == Combiner::kMean &&
+                            reduction.empty_value.is_zero() && in.OneIn(2);
   const bool counted = entries.sorted && cols > 0 && in.OneIn(2);
   CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
     int64_t size = segments;
     if (counted) SEGOPS_TRY(engine.CountSortedSegments(entries, table.rows, &size));
-    return engine.SegmentReduce(entries, reduction, table, out.Get(0, dtype, size, cols));
+    return engine.SegmentReduce(entries, reduction, table,
+                                out.Get(0, gives_floats ? QuotientType(dtype) : dtype, size, cols));
   });
 }
 
@@ -139,6 +142,26 @@ SEGOPS_TEST(DivideByCounts, kSeeds) {
   const Combiner combiner = in.Pick({Combiner::kMean, Combiner::kSqrtN});
   CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
     return engine.DivideByCounts(ids, combiner, rows, out.Get(0, rows.dtype, rows.rows, rows.cols));
+  });
+}
+
+SEGOPS_TEST(Convert, kSeeds) {
+  DType from = in.Pick({DType::kFloat16, DType::kBFloat16}), to = DType::kFloat32;
+  if (in.OneIn(2)) std::swap(from, to);
+  const ConstMatrix values = in.Values(from, in.Count(), 1);
+  CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
+    return engine.Convert(values, out.Get(0, to, values.rows));
+  });
+}
+
+SEGOPS_TEST(SoftmaxGradient, kSeeds) {
+  const int64_t segments = in.OneIn(5) ? 1LL << 40 : in.Size();
+  const ConstMatrix grad = in.Values(in.Native(), in.Count(), in.Width());
+  const ConstMatrix probabilities = in.Values(grad.dtype, grad.rows, grad.cols);
+  const IndexArray ids = in.Entries(grad.rows, segments, {}).segment_ids;
+  CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
+    return engine.SoftmaxGradient(ids, segments, probabilities, grad,
+                                  out.Get(0, grad.dtype, grad.rows, grad.cols));
   });
 }
 

@@ -112,6 +112,12 @@ class Round {
       return run.engine.UniqueRows(entries, num_rows_, allocate,
                                    run.Output(kInt64, count_, 1).integers());
     });
+    if (IsInteger(dtype_)) {
+      Check("a mean that gives floats", &ids, [&](Run& run) {
+        return run.engine.SegmentReduce({ids.view()}, {Combiner::kMean}, {data.in()},
+                                        run.Output(QuotientType(dtype_), segments_, cols_).out());
+      });
+    }
     if (!IsFloat(dtype_)) return;
 
     Check("EntryDots", &ids, [&](Run& run) {
@@ -132,8 +138,18 @@ class Round {
       if (gathers) update.weights = {weights.data, weight_size_};
       return run.engine.UpdateRows(update);
     });
-    if (SizeOf(dtype_) == 2) return;
+    if (SizeOf(dtype_) == 2) {
+      return Check("Convert", nullptr, [&](Run& run) {
+        const Matrix wide = run.Output(DType::kFloat32, count_, cols_).out();
+        SEGOPS_TRY(run.engine.Convert(data.in(), wide));
+        return run.engine.Convert(wide.view(), run.Output(dtype_, count_, cols_).out());
+      });
+    }
 
+    Check("SoftmaxGradient", &ids, [&](Run& run) {
+      return run.engine.SoftmaxGradient(ids.view(), segments_, data.in(), data.in(),
+                                        run.Output(dtype_, count_, cols_).out());
+    });
     Check("SegmentSoftmax", &ids, [&](Run& run) {
       return run.engine.SegmentSoftmax(ids.view(), segments_, data.in(),
                                        run.Output(dtype_, count_, cols_).out());

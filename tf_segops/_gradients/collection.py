@@ -1,48 +1,23 @@
 """The gradient of a collection of lookups: one sum for each table, over all of its features."""
 
 import dataclasses
-from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
 
+from tf_segops import _entries as steps
 from tf_segops import _private
 from tf_segops._arguments import LINEAR_COMBINERS, as_tensor, compute_type
-from tf_segops._gradients import entries as steps
-from tf_segops._gradients.bags import Lookup
-from tf_segops._gradients.entries import Entries
+from tf_segops._entries import Entries
+from tf_segops._gradients.bags import as_reduction
 from tf_segops._gradients.reduction import differentiate, scale_for_transposing
 from tf_segops._gradients.registry import register_gradient
-
-_PER_FEATURE = ("feature_tables", "layouts", "combiners", "weighted")
-_SHARED = ("padding_id", "bad_indices_policy")
-
-
-def list_lookups(attrs: dict[str, Any], inputs: list[list[Any]]) -> Iterator[tuple[int, Lookup]]:
-    """Each feature's table and lookup, given the op's first five lists of inputs."""
-    tables, *others = inputs
-    ids, partitions, dense_shapes, weights = map(iter, others)
-    shared: dict[str, Any] = {name: attrs[name] for name in _SHARED if name in attrs}
-    for table, layout, combiner, weighted in zip(
-        *(attrs[name] for name in _PER_FEATURE),
-        strict=True,
-    ):
-        yield (
-            table,
-            Lookup(
-                [tables[table]],
-                next(ids),
-                [next(partitions)] if layout != "padded" else [],
-                [next(dense_shapes)] if layout.startswith("sparse") else [],
-                next(weights) if weighted else None,
-                combiner,
-                {"layout": layout, **shared},
-            ),
-        )
+from tf_segops._lookup import PER_FEATURE, SHARED, list_lookups
+from tf_segops._shapes import reshape_like, shape_of
 
 
 def _collection(op: tf.Operation, *grads: Any) -> list[Any]:
-    attrs = {name: _private.get_attr(op, name) for name in (*_PER_FEATURE, *_SHARED)}
+    attrs = {name: _private.get_attr(op, name) for name in (*PER_FEATURE, *SHARED)}
     inputs, position = [], 0
     for name in ("tables", "features", "partitions", "dense_shapes", "weights"):
         count = _private.get_attr(op, f"num_{name}")
@@ -61,13 +36,13 @@ def _collection(op: tf.Operation, *grads: Any) -> list[Any]:
         wants_table = _private.wants_gradient(op, table)
         wants_weights = is_weighted and _private.wants_gradient(op, position - 1)
         is_linear = lookup.combiner in LINEAR_COMBINERS
-        reduction, grad = lookup.as_reduction(output, as_tensor(grad), wants_table, wants_weights)
+        reduction, grad = as_reduction(lookup, output, as_tensor(grad), wants_table, wants_weights)
         if wants_weights or not is_linear:
             gradients = differentiate(
-                dataclasses.replace(reduction, wants_data=not is_linear), grad
+                dataclasses.replace(reduction.as_run_by(op), wants_data=not is_linear), grad
             )
             if wants_weights:
-                results[position - 1] = steps.reshape_like(gradients.weights, lookup.weights)
+                results[position - 1] = reshape_like(gradients.weights, lookup.weights)
         if wants_table:
             term = scale_for_transposing(reduction, grad)[:2] if is_linear else gradients.shards[0]
             terms.setdefault(table, []).append(term)
@@ -105,7 +80,7 @@ def _concatenate(parts: list[tuple[Entries, tf.Tensor]]) -> tuple[Entries, tf.Te
             weights.append(tf.ones_like(entries.rows, compute_type(grad.dtype)))
         else:
             weights.append(entries.weights)
-        start += steps.shape_of(grad)[0]
+        start += shape_of(grad)[0]
     merged = Entries(
         tf.concat(ids, 0), start, tf.concat(rows, 0), tf.concat(weights, 0) if is_weighted else None
     )

@@ -5,31 +5,35 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_segops import _entries as steps
 from tf_segops import _ops, _private
-from tf_segops._gradients import entries as steps
-from tf_segops._gradients.entries import Entries
+from tf_segops._entries import Entries
 from tf_segops._gradients.registry import gradient_of
+from tf_segops._shapes import as_int64, as_shape, shape_of
 
 
 @gradient_of("GatherNd", "ResourceGatherNd")
 def _gather_nd(op: tf.Operation, grad: tf.Tensor) -> list[Any]:
     params, indices = op.inputs
     batch_dims = _private.get_attr(op, "batch_dims")
-    dims, policy = steps.shape_of(params), _private.get_attr(op, "bad_indices_policy")
-    shape = tf.convert_to_tensor(dims, tf.int64)
+    dims, policy = shape_of(params), _private.get_attr(op, "bad_indices_policy")
+    shape = as_int64(dims)
     slices = _ops.slice_numbers(batch_dims=batch_dims, bad_indices_policy=policy)(shape, indices)
+
+    def dense() -> tf.Tensor:
+        depth = batch_dims + shape_of(indices)[-1]
+        is_static = isinstance(dims, list) and isinstance(depth, int)
+        count = math.prod(dims[:depth]) if is_static else tf.reduce_prod(shape[:depth])
+        return tf.reshape(steps.sum_by_segment(grad, Entries(slices, count)), as_shape(shape))
+
     picks_rows = batch_dims == 0 and indices.shape.rank == 2 and indices.shape[1] == 1
-    if picks_rows and _private.get_attr(op, "sparse_gradient"):
-        entries = Entries(slices, None, slices)
-        # Only an ignored index drops its entry.
-        entries = (
-            entries.one_per_segment()
-            if policy == "IGNORE"
-            else entries.replace(segment_ids=entries.numbers())
-        )
-        return steps.transposed_sum([params], grad, entries, sparse=True)
-    depth = batch_dims + steps.shape_of(indices)[-1]
-    is_static = isinstance(dims, list) and isinstance(depth, int)
-    count = math.prod(dims[:depth]) if is_static else tf.reduce_prod(shape[:depth])
-    sums = steps.sum_by_segment(grad, Entries(slices, count))
-    return [tf.reshape(sums, steps.as_shape(shape))]
+    if not (picks_rows and _private.get_attr(op, "sparse_gradient")):
+        return [dense()]
+    entries = Entries(slices, None, slices)
+    # Only an ignored index drops its entry.
+    entries = (
+        entries.one_per_segment()
+        if policy == "IGNORE"
+        else entries.replace(segment_ids=entries.numbers())
+    )
+    return [steps.transposed_sum([params], grad, entries, sparse=True)[0].with_dense_form(dense)]

@@ -4,15 +4,17 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_segops import _entries as steps
 from tf_segops import _ops, _private
-from tf_segops._gradients import entries as steps
-from tf_segops._gradients.entries import Entries
+from tf_segops._entries import Entries
 from tf_segops._gradients.registry import Inputs, gradient_of
+from tf_segops._shapes import shape_of
 
 for _name in (
     "BagOfEachId",
     "SliceNumbers",
     "SparseReduceTargets",
+    "UnsortedIntegerMean",
     "UnsortedSegmentJoin",
     "UniqueRows",
 ):
@@ -28,7 +30,7 @@ def _snapshot(op: tf.Operation, grad: Any) -> Any:
 def _transposed_sum(op: tf.Operation, grad: tf.Tensor) -> list[Any]:
     inputs = Inputs(op, "grad segment_ids indices num_rows weights?")
     per_segment, segment_ids, indices, num_rows = op.inputs[:4]
-    entries = Entries(segment_ids, steps.shape_of(per_segment)[0], indices, inputs["weights"])
+    entries = Entries(segment_ids, shape_of(per_segment)[0], indices, inputs["weights"])
     if op.type == "Segops>SparseTransposedSum":
         _, entries = steps.unique_rows(entries, num_rows)
     return inputs.arrange(
@@ -45,7 +47,7 @@ def _divide_by_counts(op: tf.Operation, grad: tf.Tensor) -> list[Any]:
 @gradient_of("EntryDots")
 def _entry_dots(op: tf.Operation, grad: tf.Tensor) -> list[Any]:
     *shards, per_segment, segment_ids, indices = op.inputs
-    entries = Entries(segment_ids, steps.shape_of(per_segment)[0], indices, grad)
+    entries = Entries(segment_ids, shape_of(per_segment)[0], indices, grad)
     sparse = _private.get_attr(op, "sparse_gradient")
     return [
         *steps.transposed_sum(shards, per_segment, entries, sparse),
@@ -57,7 +59,7 @@ def _entry_dots(op: tf.Operation, grad: tf.Tensor) -> list[Any]:
 def _extrema_gradient(op: tf.Operation, grad: tf.Tensor) -> list[Any]:
     """Linear in the routed gradient, and piecewise constant in the data."""
     data, extrema, _, segment_ids, *indices = op.inputs
-    entries = Entries(segment_ids, steps.shape_of(extrema)[0])
+    entries = Entries(segment_ids, shape_of(extrema)[0])
     if indices:
         data, grad = (steps.spread(rows, Entries(indices[0], None)) for rows in (data, grad))
     # Each tie's share of a gradient of ones.
@@ -77,3 +79,22 @@ def _exclusive_product(op: tf.Operation, grad: tf.Tensor) -> list[Any]:
 
     direction_grads = [along(directions[:i] + directions[i + 1 :]) for i in range(len(directions))]
     return [along(directions), None, None, *direction_grads]
+
+
+@gradient_of("SoftmaxGradient")
+def _softmax_gradient(op: tf.Operation, grad: tf.Tensor) -> list[Any]:
+    """Of p * (g - sum(p * g)), where the sum is over a segment."""
+    p, segment_ids, num_segments, g = op.inputs
+    entries = Entries(segment_ids, num_segments)
+
+    def expected(values: tf.Tensor) -> tf.Tensor:
+        terms = tf.math.multiply_no_nan(values, p)
+        return steps.spread(steps.sum_by_segment(terms, entries), entries)
+
+    by_upstream = _ops.softmax_gradient()(p, segment_ids, num_segments, grad)
+    return [grad * (g - expected(g)) - g * expected(grad), None, None, by_upstream]
+
+
+@gradient_of("Convert")
+def _convert(op: tf.Operation, grad: tf.Tensor) -> list[Any]:
+    return [_ops.convert(Tout=op.inputs[0].dtype)(grad)]

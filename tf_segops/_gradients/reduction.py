@@ -5,10 +5,13 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tf_segops import _entries as steps
 from tf_segops import _ops
 from tf_segops._arguments import LINEAR_COMBINERS, cast, compute_type, optional
-from tf_segops._gradients import entries as steps
-from tf_segops._gradients.entries import Entries
+from tf_segops._entries import Entries
+from tf_segops._gradients.registry import as_seen_by
+from tf_segops._halves import narrow, widen
+from tf_segops._shapes import as_int64, count_rows, per_row
 from tf_segops._table import values_of
 
 
@@ -22,6 +25,12 @@ class Reduction:
     wants_data: bool
     wants_weights: bool
     max_norm: tf.Tensor | None = None
+
+    def as_run_by(self, op: tf.Operation) -> "Reduction":
+        """With the table's values that `op` read, if the gradient needs them."""
+        if self.combiner in LINEAR_COMBINERS and self.max_norm is None and not self.wants_weights:
+            return self
+        return dataclasses.replace(self, shards=as_seen_by(op, self.shards, op.outputs[0].dtype))
 
 
 class Gradients(NamedTuple):
@@ -38,20 +47,6 @@ def differentiate(reduction: Reduction, grad: tf.Tensor) -> Gradients:
     ):
         return _through_rows_in_use(reduction, grad)
     return _nonlinear(reduction, grad)
-
-
-def reciprocal_divisors(entries: Entries, combiner: str, dtype: tf.DType) -> tf.Tensor:
-    """What a mean or sqrtn multiplies each segment's sum by."""
-    if entries.weights is None:
-        masses = entries.ones(dtype)
-    else:
-        masses = cast(entries.weights, tf.float64)  # As the forward pass sums them.
-        masses = tf.square(masses) if combiner == "sqrtn" else masses
-    totals = steps.sum_by_segment(masses, entries)
-    # Keeps zero out of the division, where it would turn higher derivatives into NaN.
-    is_zero = cast(tf.equal(totals, 0), totals.dtype)
-    invert = tf.math.rsqrt if combiner == "sqrtn" else tf.math.reciprocal
-    return cast(invert(totals + is_zero) - is_zero, dtype)
 
 
 def _is_far_larger(grad: tf.Tensor, entries: Entries) -> bool:
@@ -80,8 +75,8 @@ def scale_for_transposing(
                 divide(part(grad), entries.segment_ids) for part in (tf.math.real, tf.math.imag)
             )
             return entries, tf.complex(*parts), None
-        return entries, cast(divide(cast(grad, wide_type), entries.segment_ids), dtype), None
-    reciprocals = reciprocal_divisors(entries, reduction.combiner, wide_type.real_dtype)
+        return entries, narrow(divide(widen(grad), entries.segment_ids), dtype), None
+    reciprocals = steps.reciprocal_divisors(entries, reduction.combiner, wide_type.real_dtype)
     weights = scales = steps.spread(reciprocals, entries)
     if entries.weights is not None:
         weights = tf.math.multiply_no_nan(entries.weights, scales)
@@ -119,10 +114,9 @@ def _linear(reduction: Reduction, grad: tf.Tensor) -> Gradients:
 
 def _through_rows_in_use(reduction: Reduction, grad: tf.Tensor) -> Gradients:
     """Differentiates by a dense copy of the rows in use, which is as large as their gradient."""
-    dtype, wide_type = grad.dtype, compute_type(grad.dtype)
-    rows, entries = steps.unique_rows(reduction.entries, steps.count_rows(reduction.shards))
-    data = cast(steps.gather_rows(reduction.shards, dtype, rows), wide_type)
-    grad = cast(grad, wide_type)
+    dtype = grad.dtype
+    rows, entries = steps.unique_rows(reduction.entries, count_rows(reduction.shards))
+    data, grad = widen(steps.gather_rows(reduction.shards, dtype, rows)), widen(grad)
     inner = dataclasses.replace(
         reduction,
         shards=[data],
@@ -135,20 +129,20 @@ def _through_rows_in_use(reduction: Reduction, grad: tf.Tensor) -> Gradients:
         gradients = differentiate(inner, grad)
     else:
         gradients = _clipped(inner, reduction.max_norm, grad)
-    slices = steps.slices_per_shard(reduction.shards, cast(gradients.shards[0], dtype), rows)
+    slices = steps.slices_per_shard(reduction.shards, narrow(gradients.shards[0], dtype), rows)
     return gradients._replace(shards=slices)
 
 
 def _clipped(reduction: Reduction, max_norm: tf.Tensor, grad: tf.Tensor) -> Gradients:
     (data,) = reduction.shards
-    numbers = tf.range(steps.as_int64(steps.count_rows([data])))
+    numbers = tf.range(as_int64(count_rows([data])))
     diagonal = Entries(numbers, None, numbers)
     limit = tf.maximum(cast(max_norm, data.dtype), 0)
     squares = steps.entry_dots([data], data, diagonal)
     is_clipped = squares > tf.square(limit)
     reciprocals = tf.math.rsqrt(tf.where(is_clipped, squares, tf.ones_like(squares)))
     scales = tf.where(is_clipped, limit * reciprocals, tf.ones_like(squares))
-    clipped = data * steps.per_row(scales, data)
+    clipped = data * per_row(scales, data)
 
     gradients = differentiate(dataclasses.replace(reduction, shards=[clipped], output=None), grad)
     (clipped_grad,) = gradients.shards
@@ -158,31 +152,30 @@ def _clipped(reduction: Reduction, max_norm: tf.Tensor, grad: tf.Tensor) -> Grad
         * reciprocals
         * steps.entry_dots([data], clipped_grad, diagonal)
     )
-    data_grad = clipped_grad * steps.per_row(scales, data) - clipped * steps.per_row(
-        radial * reciprocals, data
-    )
+    data_grad = clipped_grad * per_row(scales, data) - clipped * per_row(radial * reciprocals, data)
     return Gradients([data_grad], gradients.weights, cast(tf.reduce_sum(radial), max_norm.dtype))
 
 
 def _nonlinear(reduction: Reduction, grad: tf.Tensor) -> Gradients:
     """For max, min and prod of one table with a dense gradient."""
-    entries, dtype, wide_type = reduction.entries, grad.dtype, compute_type(grad.dtype)
-    data, grad = cast(values_of(reduction.shards, dtype)[0], wide_type), cast(grad, wide_type)
+    entries, dtype = reduction.entries, grad.dtype
+    data, grad = widen(values_of(reduction.shards, dtype)[0]), widen(grad)
     is_product = reduction.combiner == "prod"
     if entries.weights is not None or (is_product and entries.rows is not None):
         gradients = _through_terms(dataclasses.replace(reduction, shards=[data]), grad)
-        return gradients._replace(shards=[cast(gradients.shards[0], dtype)])
+        return gradients._replace(shards=[narrow(gradients.shards[0], dtype)])
     if is_product:
-        num_segments = steps.as_int64(entries.num_segments)
-        others = _ops.exclusive_product()(tf.math.conj(data), entries.segment_ids, num_segments, [])
-        return Gradients([cast(others * steps.spread(grad, entries), dtype)])
+        conjugates = tf.math.conj(data) if dtype.is_complex else data
+        num_segments = as_int64(entries.num_segments)
+        others = _ops.exclusive_product()(conjugates, entries.segment_ids, num_segments, [])
+        return Gradients([narrow(others * steps.spread(grad, entries), dtype)])
     extrema = reduction.output
     if extrema is None:
-        extrema = steps.reduce([data], wide_type, entries, reduction.combiner)
+        extrema = steps.reduce([data], data.dtype, entries, reduction.combiner)
     routed = _ops.extrema_gradient()(
-        data, cast(extrema, wide_type), grad, entries.segment_ids, optional(entries.rows)
+        data, widen(extrema), grad, entries.segment_ids, optional(entries.rows)
     )
-    return Gradients([cast(routed, dtype)])
+    return Gradients([narrow(routed, dtype)])
 
 
 def _through_terms(reduction: Reduction, grad: tf.Tensor) -> Gradients:

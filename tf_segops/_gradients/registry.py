@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tf_segops import _private
 from tf_segops._arguments import as_tensor
-from tf_segops._table import placed_on, unusual_device
+from tf_segops._table import is_handle, placed_on, unusual_device, values_of
 
 GradientFunction = Callable[[tf.Operation, tf.Tensor], list[Any]]
 
@@ -40,6 +40,18 @@ def gradient_of(*names: str, output: int = 0) -> Callable[[GradientFunction], Gr
         return function
 
     return register
+
+
+def as_seen_by(op: tf.Operation, shards: list[tf.Tensor], dtype: tf.DType) -> list[tf.Tensor]:
+    """The shards with the values that `op` read, for a gradient that needs them.
+
+    A wrapper passes a snapshot wherever it can tell that there will be one. Within a function or a
+    loop it cannot always, and then the snapshot is added when that graph is differentiated.
+    """
+    is_elsewhere = isinstance(op, tf.Operation) and op.graph is not tf.compat.v1.get_default_graph()
+    if is_elsewhere and is_handle(shards[0]):
+        return _private.add_beside(op, lambda: values_of(shards, dtype))
+    return shards
 
 
 class Inputs:

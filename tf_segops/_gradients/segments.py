@@ -5,16 +5,19 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_segops import _private
-from tf_segops._gradients import entries as steps
-from tf_segops._gradients.entries import Entries
+from tf_segops import _entries as steps
+from tf_segops import _ops, _private
+from tf_segops._entries import Entries
 from tf_segops._gradients.reduction import Reduction, differentiate
 from tf_segops._gradients.registry import Inputs, gradient_of
+from tf_segops._shapes import flatten, merge_leading_axes, per_row, rank_of, reshape_like, shape_of
 from tf_segops._table import values_of
 
 
 @gradient_of("SortedSegmentReduce", "UnsortedSegmentReduce")
 def _plain(op: tf.Operation, grad: tf.Tensor) -> list[Any]:
+    if _private.get_attr(op, "combiner") == "sum":  # The usual case, spared the general one's time.
+        return [steps.spread(grad, Entries(op.inputs[1], None))]
     return _gradients(op, Inputs(op, "data segment_ids"), grad)
 
 
@@ -32,19 +35,15 @@ def _general(op: tf.Operation, grad: tf.Tensor) -> list[Any]:
 def _gradients(op: tf.Operation, inputs: Inputs, grad: tf.Tensor) -> list[Any]:
     shards, ids, weights = inputs.all("data"), inputs.all("segment_ids")[0], inputs["weights"]
     entries = Entries(
-        steps.flatten(ids),
-        steps.shape_of(grad)[0],
-        steps.flatten(inputs["indices"]),
+        flatten(ids),
+        shape_of(grad)[0],
+        flatten(inputs["indices"]),
         _flatten_weights(weights, ids),
     )
     gathers = entries.rows is not None
     if not gathers:
         (data,) = values_of(shards, grad.dtype)
-        shards = [
-            steps.merge_leading_axes(
-                data, steps.rank_of(ids), steps.shape_of(entries.segment_ids)[0]
-            )
-        ]
+        shards = [merge_leading_axes(data, rank_of(ids), shape_of(entries.segment_ids)[0])]
     reduction = Reduction(
         shards,
         entries,
@@ -53,22 +52,22 @@ def _gradients(op: tf.Operation, inputs: Inputs, grad: tf.Tensor) -> list[Any]:
         sparse_gradient=gathers and _private.get_attr(op, "sparse_gradient"),
         wants_data=inputs.wants("data"),
         wants_weights=inputs.wants("weights"),
-    )
+    ).as_run_by(op)
     if weights is not None and None in (ids.shape.rank, weights.shape.rank):
         shard_grads, weights_grad = _with_unknown_heads(reduction, grad)
     else:
         shard_grads, weights_grad, _ = differentiate(reduction, grad)
     if not gathers and shards[0] is not data:
-        shard_grads = [steps.reshape_like(shard_grad, data) for shard_grad in shard_grads]
+        shard_grads = [reshape_like(shard_grad, data) for shard_grad in shard_grads]
     return inputs.arrange(
         data=shard_grads,
-        weights=steps.reshape_like(weights_grad, weights),
+        weights=reshape_like(weights_grad, weights),
         empty_value=_empty_value_gradient(entries, grad) if inputs.wants("empty_value") else None,
     )
 
 
 def _empty_value_gradient(entries: Entries, grad: tf.Tensor) -> tf.Tensor:
-    is_empty = steps.per_row(steps.is_empty(entries), grad)
+    is_empty = per_row(steps.is_empty(entries), grad)
     return tf.reduce_sum(tf.where(is_empty, grad, tf.zeros([], grad.dtype)))
 
 
@@ -99,16 +98,10 @@ def _with_unknown_heads(reduction: Reduction, grad: tf.Tensor) -> tuple[list[Any
 
 def _flatten_weights(weights: tf.Tensor | None, ids: tf.Tensor) -> tf.Tensor | None:
     if weights is None or ids.shape.rank is None or weights.shape.rank != ids.shape.rank + 1:
-        return steps.flatten(weights)
-    return steps.merge_leading_axes(weights, ids.shape.rank, tf.size(ids, tf.int64))
+        return flatten(weights)
+    return merge_leading_axes(weights, ids.shape.rank, tf.size(ids, tf.int64))
 
 
 @gradient_of("SegmentSoftmax")
 def _softmax(op: tf.Operation, grad: tf.Tensor) -> list[Any]:
-    _, segment_ids, num_segments = op.inputs
-    entries = Entries(segment_ids, num_segments)
-    # What a dropped entry is given must not reach its gradient, even as NaN.
-    products = tf.math.multiply_no_nan(grad, op.outputs[0])
-    return [
-        products - op.outputs[0] * steps.spread(steps.sum_by_segment(products, entries), entries)
-    ]
+    return [_ops.softmax_gradient()(op.outputs[0], *op.inputs[1:], grad)]

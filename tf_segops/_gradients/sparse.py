@@ -4,12 +4,13 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_segops import _entries as steps
 from tf_segops import _ops, _private
 from tf_segops._arguments import as_tensor
-from tf_segops._gradients import entries as steps
-from tf_segops._gradients.entries import Entries
+from tf_segops._entries import Entries
 from tf_segops._gradients.reduction import Reduction, differentiate
 from tf_segops._gradients.registry import gradient_of
+from tf_segops._shapes import flatten, shape_of
 
 
 @gradient_of("SparseReduce")
@@ -29,10 +30,10 @@ def _reduction(
     targets = _ops.sparse_reduce_targets(sparse_output=sparse_output)(
         indices, values, dense_shape, axes
     )
-    output, grad = steps.flatten(output), steps.flatten(grad)
+    output, grad = flatten(output), flatten(grad)
     reduction = Reduction(
         [values],
-        Entries(targets, steps.shape_of(grad)[0]),
+        Entries(targets, shape_of(grad)[0]),
         _private.get_attr(op, "combiner"),
         output,
         sparse_gradient=False,

@@ -21,10 +21,15 @@ HWY_INLINE hn::Vec<D> ExpOfNonPositive(D d, hn::Vec<D> x) {
   // ln(2) in two parts, the first short enough for its product to be exact.
   auto r = hn::NegMulAdd(n, hn::Set(d, 0.693145751953125), x);
   r = hn::NegMulAdd(n, hn::Set(d, 1.42860682030941723212e-6), r);
-  auto series = hn::Set(d, 1);
+  constexpr int kTerms = kIsFloat ? 7 : 13;
+  double factorial = 1;
   HWY_UNROLL(16)
-  for (int term = kIsFloat ? 7 : 13; term > 0; --term) {
-    series = hn::MulAdd(series, hn::Mul(r, hn::Set(d, T(1) / term)), hn::Set(d, 1));
+  for (int term = 2; term <= kTerms; ++term) factorial *= term;
+  auto series = hn::Set(d, 1 / factorial);
+  HWY_UNROLL(16)
+  for (int term = kTerms; term > 0; --term) {
+    factorial /= term;
+    series = hn::MulAdd(series, r, hn::Set(d, 1 / factorial));
   }
   const auto bits = hn::BitCast(hn::RebindToUnsigned<D>(), rounded);
   const auto power = hn::BitCast(d, hn::ShiftLeft<hwy::MantissaBits<T>()>(bits));

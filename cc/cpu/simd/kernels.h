@@ -10,6 +10,9 @@
 #include "cc/core/views.h"
 #include "cc/cpu/isa.h"
 
+// For a lambda that only prefetches. Unless it is inlined, GCC finds no effect and drops the call.
+#define SEGOPS_PREFETCHES __attribute__((always_inline))
+
 namespace segops {
 
 // Kernels prefetch through address lists up to this far past their last entry.
@@ -41,20 +44,14 @@ struct RowFormat {
 ReduceKernel FloatReduceKernel(Isa isa, const RowFormat& format);
 ReduceKernel IntegerReduceKernel(Isa isa, const RowFormat& format);
 
-// For float rows, folded into rows of the compute type.
-struct ScatterKernels {
-  // Folds rows[i] * weights[i] into targets[i], in order. Only sums may be weighted.
-  void (*fold)(char* const* targets, const char* const* rows, const void* weights, int64_t count,
-               int64_t cols);
-  // Divides, unless `divisors` is null, and converts. `out` may be `sums`.
-  void (*finish)(const char* sums, const void* divisors, int64_t num_rows, int64_t cols, char* out);
-};
-ScatterKernels FloatScatterKernels(Isa isa, const RowFormat& format);
-
 // dots[i] = <left[i], right[i]>, in the compute type.
 using DotKernel = void (*)(const char* const* left, const char* const* right, int64_t count,
                            int64_t cols, void* dots);
 DotKernel FloatDotKernel(Isa isa, DType dtype);
+
+// From a half type to float32, or back.
+using ConvertKernel = void (*)(const void* from, int64_t count, void* to);
+ConvertKernel ConvertKernelFor(Isa isa, DType from, DType to);
 
 // Replaces float32 or float64 values, none above 0, by their exponentials.
 using ExpKernel = void (*)(void* values, int64_t count);

@@ -52,6 +52,24 @@ HWY_INLINE void StoreAs(hn::Vec<D> v, D d, T* to) {
   }
 }
 
+// Between a float type and its compute type, or from float64 to any.
+template <class From, class To>
+HWY_INLINE void ConvertFloats(const From* from, int64_t count, To* to) {
+  const auto convert = [&](auto d, int64_t i) HWY_ATTR {
+    const hn::Rebind<ComputeT<To>, decltype(d)> compute;
+    if constexpr (sizeof(From) > sizeof(ComputeT<To>)) {
+      StoreAs(hn::DemoteTo(compute, hn::LoadU(d, from + i)), compute, to + i);
+    } else {
+      StoreAs(LoadAs(d, from + i), d, to + i);
+    }
+  };
+  int64_t i = 0;
+  for (; i + kFullLanes<From> <= count; i += kFullLanes<From>) {
+    convert(hn::ScalableTag<ComputeT<From>>(), i);
+  }
+  for (; i < count; ++i) convert(hn::CappedTag<ComputeT<From>, 1>(), i);
+}
+
 // The vector form of Apply.
 template <Fold kFold, class V>
 HWY_INLINE V FoldIn(V so_far, V next) {
@@ -60,9 +78,14 @@ HWY_INLINE V FoldIn(V so_far, V next) {
   } else if constexpr (kFold == Fold::kMultiply) {
     return hn::Mul(so_far, next);
   } else if constexpr (hwy::IsFloat<hn::TFromV<V>>()) {
-    // Max and Min treat NaN differently on each processor.
+#if HWY_ARCH_X86
+    // Here Max and Min give their second argument if either is NaN. A mask's ones are a NaN too.
+    const V winner = kFold == Fold::kMax ? hn::Max(next, so_far) : hn::Min(next, so_far);
+    return hn::Or(winner, hn::VecFromMask(hn::DFromV<V>(), hn::IsNaN(next)));
+#else
     const auto wins = kFold == Fold::kMax ? hn::Gt(next, so_far) : hn::Lt(next, so_far);
     return hn::IfThenElse(hn::Or(wins, hn::IsNaN(next)), next, so_far);
+#endif
   } else {
     return kFold == Fold::kMax ? hn::Max(so_far, next) : hn::Min(so_far, next);
   }

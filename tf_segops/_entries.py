@@ -2,12 +2,14 @@
 segments."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
 from tf_segops import _ops, _private
-from tf_segops._arguments import as_tensor, cast, compute_type, optional
+from tf_segops._arguments import cast, compute_type, optional
+from tf_segops._shapes import as_int64, as_shape, count_rows, shape_of, shape_tensor
 from tf_segops._table import is_handle
 
 
@@ -40,62 +42,32 @@ class Entries:
         return self.replace(segment_ids=own_ids, num_segments=self.count())
 
 
-def shape_of(tensor: tf.Tensor) -> Any:
-    """The shape of a tensor or of a handle's variable: a list if static, else an int64 tensor."""
-    if is_handle(tensor):
-        shape = _private.shape_of_handle(tensor)
-        static = tf.get_static_value(shape)
-        return shape if static is None else static.tolist()
-    return tensor.shape.as_list() if tensor.shape.is_fully_defined() else tf.shape(tensor, tf.int64)
+class Slices(tf.IndexedSlices):  # type: ignore[misc]
+    """A sparse gradient that our kernels make dense, if an op needs it so. Stock's is slow."""
 
+    # In a graph, builds the dense gradient from what the sparse one is built from, so that the
+    # sparse one need not run.
+    _rebuild: Callable[[], tf.Tensor] | None = None
 
-def as_shape(shape: Any) -> Any:
-    """A shape for a stock op. Under XLA those take dynamic sizes only as int32."""
-    is_dynamic = tf.is_symbolic_tensor(shape) and _private.is_tracing_for_xla()
-    return tf.cast(shape, tf.int32) if is_dynamic else shape
+    def with_dense_form(self, build: Callable[[], tf.Tensor]) -> "Slices":
+        if tf.is_symbolic_tensor(self.values):
+            self._rebuild = build
+        return self
 
-
-def count_rows(shards: list[tf.Tensor]) -> Any:
-    return sum((shape_of(shard)[0] for shard in shards[1:]), shape_of(shards[0])[0])
-
-
-def as_int64(size: Any) -> tf.Tensor:
-    return cast(size, tf.int64) if isinstance(size, tf.Tensor) else tf.constant(size, tf.int64)
-
-
-def flatten(tensor: tf.Tensor | None) -> tf.Tensor | None:
-    return tensor if tensor is None or tensor.shape.rank == 1 else tf.reshape(tensor, [-1])
-
-
-def reshape_like(tensor: tf.Tensor | None, like: tf.Tensor) -> tf.Tensor | None:
-    return None if tensor is None else tf.reshape(tensor, as_shape(shape_of(like)))
-
-
-def merge_leading_axes(tensor: tf.Tensor, count: Any, size: Any) -> tf.Tensor:
-    """Merges the first `count` axes into one of `size`, which -1 could not find if empty."""
-    if isinstance(count, int) and count == 1:
-        return tensor
-    shape = tf.concat([[as_int64(size)], tf.shape(tensor, tf.int64)[count:]], 0)
-    return tf.reshape(tensor, as_shape(shape))
-
-
-def rank_of(tensor: tf.Tensor) -> Any:
-    return tf.rank(tensor) if tensor.shape.rank is None else tensor.shape.rank
-
-
-def per_row(factors: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
-    """Shapes a vector to broadcast along `rows`."""
-    rank = rank_of(rows)
-    ones = [1] * (rank - 1) if isinstance(rank, int) else tf.ones([rank - 1], tf.int32)
-    return tf.reshape(
-        factors, [-1, *ones] if isinstance(ones, list) else tf.concat([[-1], ones], 0)
-    )
+    def __tf_tensor__(self, dtype: tf.DType | None = None, name: str | None = None) -> tf.Tensor:
+        if self._rebuild is None or _private.is_watched([self.values]):
+            shape = tf.get_static_value(self.dense_shape)
+            num_rows = self.dense_shape[0] if shape is None else int(shape[0])
+            dense = sum_by_segment(self.values, Entries(self.indices, num_rows))
+        else:
+            dense = self._rebuild()
+        return tf.convert_to_tensor(dense, dtype, name=name)
 
 
 def spread(per_segment: tf.Tensor, entries: Entries) -> tf.Tensor:
     """Each entry's row of `per_segment`, and zeros for a dropped entry."""
     return _ops.gather_nd.on_tensors(bad_indices_policy="IGNORE", sparse_gradient=False)(
-        per_segment, tf.expand_dims(entries.segment_ids, -1)
+        per_segment, tf.raw_ops.ExpandDims(input=entries.segment_ids, axis=-1)
     )
 
 
@@ -176,20 +148,21 @@ def transposed_sum(
         optional(entries.weights),
     )
     if sparse:
-        return slices_per_shard(shards, *_ops.sparse_transposed_sum()(*inputs))
+        slices = slices_per_shard(shards, *_ops.sparse_transposed_sum()(*inputs))
+        if len(shards) == 1:
+            slices[0].with_dense_form(lambda: _ops.transposed_sum()(*inputs))
+        return slices
     dense = _ops.transposed_sum()(*inputs)
     if len(shards) == 1:
         return [dense]
     return list(tf.split(dense, tf.stack([as_int64(shape_of(shard)[0]) for shard in shards])))
 
 
-def slices_per_shard(
-    shards: list[tf.Tensor], values: tf.Tensor, rows: tf.Tensor
-) -> list[tf.IndexedSlices]:
+def slices_per_shard(shards: list[tf.Tensor], values: tf.Tensor, rows: tf.Tensor) -> list[Slices]:
     """Splits the gradient of sorted `rows` of a table."""
-    shapes = [as_tensor(as_shape(shape_of(shard))) for shard in shards]
+    shapes = [shape_tensor(shard) for shard in shards]
     if len(shards) == 1:
-        return [tf.IndexedSlices(values, rows, shapes[0])]
+        return [Slices(values, rows, shapes[0])]
     # Under XLA, tf.split takes no such sizes, and tf.where goes wrong on a dynamic input.
     sizes = tf.stack([as_int64(shape_of(shard)[0]) for shard in shards])
     own_rows, positions, _ = _ops.sparse_split(num_split=len(shards))(
@@ -200,7 +173,7 @@ def slices_per_shard(
         [sizes],
     )
     return [
-        tf.IndexedSlices(spread(values, Entries(own, None)), tf.squeeze(indices, 1), shape)
+        Slices(spread(values, Entries(own, None)), tf.squeeze(indices, 1), shape)
         for indices, own, shape in zip(own_rows, positions, shapes, strict=True)
     ]
 
@@ -208,3 +181,21 @@ def slices_per_shard(
 def is_empty(entries: Entries) -> tf.Tensor:
     """Whether each segment is without entries."""
     return tf.equal(sum_by_segment(entries.ones(tf.float32), entries), 0)
+
+
+def reciprocal_divisors(entries: Entries, combiner: str, dtype: tf.DType) -> tf.Tensor:
+    """What a mean or sqrtn multiplies each segment's sum by."""
+    if entries.weights is None:
+        ones = tf.raw_ops.Fill(dims=_vector_of(entries.num_segments), value=tf.constant(1, dtype))
+        return _ops.divide_by_counts(combiner=combiner)(ones, entries.segment_ids)
+    masses = cast(entries.weights, tf.float64)  # As the forward pass sums them.
+    masses = tf.square(masses) if combiner == "sqrtn" else masses
+    totals = sum_by_segment(masses, entries)
+    # Keeps zero out of the division, where it would turn higher derivatives into NaN.
+    is_zero = cast(tf.equal(totals, 0), totals.dtype)
+    invert = tf.math.rsqrt if combiner == "sqrtn" else tf.math.reciprocal
+    return cast(invert(totals + is_zero) - is_zero, dtype)
+
+
+def _vector_of(size: Any) -> tf.Tensor:
+    return tf.constant([size], tf.int64) if isinstance(size, int) else as_shape(size[None])

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+
+namespace segops {
+
+// Copies slice slices[i] of `params` to slice i of `out`, or zeros where that number is negative.
+using SliceCopier = void (*)(const char* params, const int64_t* slices, int64_t count,
+                             int64_t slice_bytes, char* out);
+
+// `num_slices` are those picked from, whose size says whether to prefetch.
+SliceCopier SliceCopierFor(int64_t slice_bytes, int64_t num_slices);
+
+}  // namespace segops

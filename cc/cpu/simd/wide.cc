@@ -1,0 +1,232 @@
+#include "cc/cpu/simd/wide.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cc/cpu/simd/wide.cc"
+#include "hwy/foreach_target.h"
+
+#include "cc/cpu/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace segops::HWY_NAMESPACE {
+
+template <class T, Fold kFold, class Wide>
+class Accumulators {
+  using Compute = ComputeT<T>;
+  static constexpr bool kIsFloat = std::is_floating_point_v<Compute>;
+  static constexpr bool kIsIntegerMean = std::is_integral_v<T> && sizeof(Wide) > sizeof(T);
+  // Complex numbers and 128-bit integers fit no vector.
+  static constexpr bool kHasLanes = sizeof(Wide) <= 8;
+
+  // Small unsigned integers would be promoted to int, whose overflow does not wrap.
+  static HWY_INLINE Wide Folded(Wide so_far, Wide next) {
+    return Apply<kFold, std::conditional_t<std::is_unsigned_v<Wide>, uint64_t, Wide>>(so_far, next);
+  }
+
+  static void Clear(void* wide, int64_t size) {
+    std::fill_n(static_cast<Wide*>(wide), size, Identity<kFold, Wide>());
+  }
+
+  // The last vector is computed first and stored last. It may overlap the one before it, and so
+  // gives the shared lanes the same values again.
+  template <int64_t kLanes, bool kWeighted>
+  static HWY_INLINE void FoldRow(Wide* target, const T* row, int64_t cols, const Compute* weight) {
+    if constexpr (kHasLanes) {
+      const hn::CappedTag<Wide, kLanes> d;
+      const hn::Rebind<Compute, decltype(d)> compute;
+      const auto folded = [&](int64_t col) HWY_ATTR {
+        auto next = LoadAs(compute, row + col);
+        if constexpr (kWeighted) next = hn::Mul(next, hn::Set(compute, *weight));
+        return FoldIn<kFold>(hn::LoadU(d, target + col), Promote(d, next));
+      };
+      const int64_t last = cols - kLanes;
+      const auto tail = folded(last);
+      for (int64_t col = 0; col < last; col += kLanes) hn::StoreU(folded(col), d, target + col);
+      hn::StoreU(tail, d, target + last);
+    } else {
+      for (int64_t col = 0; col < cols; ++col) target[col] = Folded(target[col], row[col]);
+    }
+  }
+
+  // kCols is 0 where the width is only known at run time.
+  template <int64_t kLanes, int64_t kCols, bool kWeighted>
+  static void ScatterAs(Wide* wide, const int64_t* targets, const RowList& shared_rows) {
+    const RowList rows = shared_rows;  // A copy that stores cannot alias.
+    const int64_t cols = kCols == 0 ? rows.cols : kCols, row_bytes = cols * sizeof(T);
+    const auto fold = [&](int64_t i, const char* row) HWY_ATTR {
+      FoldRow<kLanes, kWeighted>(
+          wide + targets[i] * cols, reinterpret_cast<const T*>(row), cols,
+          kWeighted ? static_cast<const Compute*>(rows.weights) + i : nullptr);
+    };
+    const int64_t target_bytes = cols * sizeof(Wide), distance = PrefetchDistance(target_bytes);
+    const auto prefetch_target = [&](int64_t i) HWY_ATTR SEGOPS_PREFETCHES {
+      PrefetchRow(reinterpret_cast<char*>(wide + targets[std::min(i, rows.count - 1)] * cols),
+                  target_bytes);
+    };
+    int64_t i = 0;
+    if (rows.addresses != nullptr) {
+      for (int64_t ahead = 0; ahead < std::min(distance, rows.count); ++ahead) {
+        PrefetchRow<true>(rows.addresses[ahead], row_bytes);
+        prefetch_target(ahead);
+      }
+      for (; i < rows.count; ++i) {
+        PrefetchRow<true>(rows.addresses[i + distance], row_bytes);
+        prefetch_target(i + distance);
+        fold(i, rows.addresses[i]);
+      }
+    }
+    constexpr bool kUnrolls = kCols == 1 || (kCols != 0 && std::is_same_v<Wide, double>);
+    for (constexpr int64_t kGroup = 8; kUnrolls && i + kGroup <= rows.count; i += kGroup) {
+      // Later keys and rows often follow these, and would else load with nothing to overlap.
+      constexpr int64_t kAhead = 1024;
+      hwy::Prefetch(targets + i + kAhead);
+      for (int64_t b = 0; b < kGroup * row_bytes; b += kCacheLine) {
+        hwy::Prefetch(rows.first + i * row_bytes + kAhead * sizeof(T) + b);
+      }
+      HWY_UNROLL(8)
+      for (int64_t j = 0; j < kGroup; ++j) fold(i + j, rows.first + (i + j) * row_bytes);
+    }
+    const bool prefetches_targets = rows.far && target_bytes <= 2 * kCacheLine;
+    for (; i < rows.count; ++i) {
+      if (prefetches_targets) prefetch_target(i + distance);
+      fold(i, rows.first + i * row_bytes);
+    }
+  }
+
+  template <bool kWeighted, int64_t kLanes>
+  static void ScatterWidest(Wide* wide, const int64_t* targets, const RowList& rows) {
+    if constexpr (kLanes > 1) {
+      constexpr int64_t kFewer = kLanes > 8 ? 8 : kLanes / 2;
+      if (rows.cols < kLanes) return ScatterWidest<kWeighted, kFewer>(wide, targets, rows);
+    }
+    if constexpr (kLanes == 1 || (kLanes <= 4 && kIsFloat && kFold == Fold::kAdd)) {
+      if (rows.cols == kLanes) return ScatterAs<kLanes, kLanes, kWeighted>(wide, targets, rows);
+    }
+    if constexpr (kLanes == 2) {
+      // A load that straddles two recent stores would wait for both, as on a popular segment.
+      if (rows.cols == 3) return ScatterAs<1, 3, kWeighted>(wide, targets, rows);
+    }
+    if constexpr (kLanes > 1 || !kHasLanes) ScatterAs<kLanes, 0, kWeighted>(wide, targets, rows);
+  }
+
+  static void Scatter(void* memory, const int64_t* targets, const RowList& rows) {
+    constexpr int64_t kLanes = kHasLanes ? HWY_MAX_BYTES / sizeof(Wide) : 1;
+    Wide* wide = static_cast<Wide*>(memory);
+    if constexpr (kIsFloat && kFold == Fold::kAdd) {
+      if (rows.weights != nullptr) return ScatterWidest<true, kLanes>(wide, targets, rows);
+    }
+    ScatterWidest<false, kLanes>(wide, targets, rows);
+  }
+
+  // The other types have a ReduceKernel.
+  static void FoldRuns(void* wide, const int64_t* offsets, int64_t num_runs, const void* scalars) {
+    if constexpr (kIsIntegerMean || !kHasLanes) {
+      for (int64_t run = 0; run < num_runs; ++run) {
+        Wide result = static_cast<Wide*>(wide)[run];
+        for (int64_t i = offsets[run], end = offsets[run + 1]; i < end; ++i) {
+          result = Folded(result, static_cast<const T*>(scalars)[i]);
+        }
+        static_cast<Wide*>(wide)[run] = result;
+      }
+    }
+  }
+
+  template <class Other>
+  static void Merge(void* wide, const void* other, int64_t size) {
+    Wide* __restrict to = static_cast<Wide*>(wide);
+    const Other* __restrict from = static_cast<const Other*>(other);
+    for (int64_t i = 0; i < size; ++i) to[i] = Folded(to[i], from[i]);
+  }
+
+  // A zero divisor is that of an empty segment, or of weights that cancel.
+  template <class Quotient, class Out>
+  static HWY_INLINE void Divide(const Wide* sums, const double* divisors, int64_t rows,
+                                int64_t cols, Out* out) {
+    const auto divide = [&](int64_t i, double divisor) {
+      if constexpr (kIsFloat) {
+        const Wide quotient = sums[i] / static_cast<Wide>(divisor);
+        out[i] = divisor == 0 ? 0 : quotient;
+      } else {
+        const auto count = static_cast<Quotient>(std::max<int64_t>(divisor, 1));
+        out[i] = static_cast<Out>(static_cast<Quotient>(sums[i]) / count);
+      }
+    };
+    for (int64_t row = 0; cols == 1 && row < rows; ++row) divide(row, divisors[row]);
+    for (int64_t row = 0; cols > 1 && row < rows; ++row) {
+      const double divisor = divisors[row];
+      for (int64_t i = row * cols; i < (row + 1) * cols; ++i) divide(i, divisor);
+    }
+  }
+
+  static void Finish(void* memory, const double* divisors, Matrix out) {
+    Wide* wide = static_cast<Wide*>(memory);
+    const int64_t size = out.rows * out.cols;
+    if constexpr (kIsIntegerMean) {
+      if (out.dtype == DType::kFloat32) {
+        Divide<double>(wide, divisors, out.rows, out.cols, out.row_as<float>(0));
+      } else if (out.dtype == DType::kFloat64) {
+        Divide<double>(wide, divisors, out.rows, out.cols, out.row_as<double>(0));
+      } else {
+        Divide<Wide>(wide, divisors, out.rows, out.cols, out.row_as<T>(0));
+      }
+    } else if constexpr (kIsFloat) {
+      if (kFold == Fold::kAdd && divisors) Divide<Wide>(wide, divisors, out.rows, out.cols, wide);
+      if (memory != out.data) ConvertFloats(wide, size, out.row_as<T>(0));
+    } else if (memory != out.data) {
+      for (int64_t i = 0; i < size; ++i) out.row_as<T>(0)[i] = static_cast<T>(wide[i]);
+    }
+  }
+
+ public:
+  static constexpr WideKernels kKernels = {
+      sizeof(Wide), &Clear,       &Scatter,
+      &FoldRuns,    &Merge<Wide>, &Merge<std::conditional_t<kIsFloat, Compute, Wide>>,
+      &Finish};
+};
+
+template <class T>
+const WideKernels* RealKernels(Combiner combiner, bool for_piece) {
+  if constexpr (std::is_integral_v<T>) {
+    using Sum = std::conditional_t<sizeof(T) == 8, __int128_t, int64_t>;
+    if (combiner == Combiner::kMean) return &Accumulators<T, Fold::kAdd, Sum>::kKernels;
+  }
+  return VisitFold(FoldOf(combiner), [&](auto fold) {
+    if constexpr (fold == Fold::kMax || fold == Fold::kMin) {
+      return &Accumulators<T, fold, ComputeT<T>>::kKernels;
+    } else if constexpr (std::is_integral_v<T>) {
+      // Sums and products wrap, so their bits do not depend on the sign.
+      return &Accumulators<std::make_unsigned_t<T>, fold, std::make_unsigned_t<T>>::kKernels;
+    } else {
+      return for_piece ? &Accumulators<T, fold, ComputeT<T>>::kKernels
+                       : &Accumulators<T, fold, double>::kKernels;
+    }
+  });
+}
+
+const WideKernels* ChooseWide(DType dtype, Combiner combiner, bool for_piece) {
+  const auto real = [&](auto type) {
+    return RealKernels<typename decltype(type)::Type>(combiner, for_piece);
+  };
+  if (!IsComplex(dtype))
+    return IsFloat(dtype) ? VisitFloat(dtype, real) : VisitInteger(dtype, real);
+  return VisitComplex(dtype, [](auto type) {
+    using T = typename decltype(type)::Type;
+    return &Accumulators<T, Fold::kMultiply, std::complex<double>>::kKernels;
+  });
+}
+
+}  // namespace segops::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace segops {
+
+const WideKernels& WideKernelsFor(Isa isa, DType dtype, Combiner combiner) {
+  return *SEGOPS_FOR_ISA(isa, ChooseWide)(dtype, combiner, false);
+}
+
+const WideKernels& PieceKernelsFor(Isa isa, DType dtype, Combiner combiner) {
+  return *SEGOPS_FOR_ISA(isa, ChooseWide)(dtype, combiner, true);
+}
+
+}  // namespace segops
+#endif

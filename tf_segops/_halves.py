@@ -1,0 +1,19 @@
+"""Casts of whole arrays to the type that sums are taken in, and back."""
+
+import tensorflow as tf
+
+from tf_segops import _ops, _private
+from tf_segops._arguments import compute_type
+
+
+def widen(tensor: tf.Tensor) -> tf.Tensor:
+    return narrow(tensor, compute_type(tensor.dtype))
+
+
+def narrow(tensor: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    """Undoes `widen`, for a tensor that was of `dtype`."""
+    if tensor.dtype is dtype:
+        return tensor
+    if _private.is_tracing_for_xla():
+        return tf.cast(tensor, dtype)  # Which XLA can fuse with its neighbours.
+    return _ops.convert(Tout=dtype)(tensor)
