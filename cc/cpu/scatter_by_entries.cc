@@ -35,19 +35,23 @@ Status FillRun(CpuContext& context, const ScatterJob& job, const WideKernels& wi
   }
 
   PickedEntries picked;
-  const bool in_place = !job.rows.present() && job.table.shards.empty();
+  const bool adjacent = !job.rows.present() && job.table.shards.empty();
+  const bool far = run->wide.size() > (1 << 20);
   const auto scatter_block = [&](int64_t first, const int64_t* segments, int64_t count) {
-    if (in_place && kernels.all_below(segments, count, num_segments)) {
-      wide.scatter(run->wide.data(), segments,
-                   {nullptr, job.table.row(first), job.weights.from(first).data, count, cols,
-                    run->wide.size() > (1 << 20)});
-    } else {
+    RowList rows{picked.addresses, nullptr, job.weights.from(first).data, count, cols, far};
+    if (!kernels.all_below(segments, count, num_segments)) {
       if (!picked.Pick(kernels, job, first, segments, count, 0, num_segments)) return false;
       segments = picked.segments;
-      count = picked.count;
-      wide.scatter(run->wide.data(), segments,
-                   {picked.addresses, nullptr, picked.weights.data, count, cols});
+      rows.count = count = picked.count;
+      rows.weights = picked.weights.data;
+    } else if (adjacent) {
+      rows.addresses = nullptr;
+      rows.first = job.table.row(first);
+    } else {
+      if (!LocateRows(kernels, job.table, job.rows, first, count, picked.addresses)) return false;
+      PadAddresses(picked.addresses, count, job.out.data);
     }
+    wide.scatter(run->wide.data(), segments, rows);
     if (uint32_t* counts = run->counts.data()) {
 #pragma GCC unroll 4
       for (int64_t i = 0; i < count; ++i) ++counts[segments[i]];

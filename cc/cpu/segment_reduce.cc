@@ -35,7 +35,8 @@ Strategy ChooseStrategy(Isa isa, const ScatterJob& job) {
               : within(10, cols <= 2 ? bytes : 4 * kMegabyte)) {
     return Strategy::kScatterByEntries;
   }
-  return cols <= (gathers ? 16 : 32) ? Strategy::kScatterBySegments : Strategy::kSort;
+  const bool is_cached = job.out.rows * job.out.row_bytes() <= kMegabyte / 2;
+  return is_cached || cols <= (gathers ? 16 : 32) ? Strategy::kScatterBySegments : Strategy::kSort;
 }
 
 // Whether the output is mostly gaps, with rows so narrow that an offset for each would weigh on it.

@@ -131,8 +131,8 @@ void ReduceScalars(const SegmentBatch& shared_batch) {
   }
 }
 
-// Picks the kernel for a row width. Float sums get every tile size; the rest get powers of two,
-// to bound the build time.
+// Picks the kernel for a row width. Float sums and plain float32 get every tile size; the rest get
+// powers of two, to bound the build time.
 template <class T, Fold kFold, bool kWeighted>
 class KernelChoice {
  public:
@@ -145,7 +145,8 @@ class KernelChoice {
   }
 
  private:
-  static constexpr bool kEverySize = kFold == Fold::kAdd && hwy::IsFloat<ComputeT<T>>();
+  static constexpr bool kEverySize =
+      kFold == Fold::kAdd ? hwy::IsFloat<ComputeT<T>>() : std::is_same_v<T, float> && !kWeighted;
   static constexpr int64_t kMaxVectors = kEverySize ? 8 : 4;
 
   template <int64_t kLanes>

@@ -98,7 +98,7 @@ class Accumulators {
       constexpr int64_t kFewer = kLanes > 8 ? 8 : kLanes / 2;
       if (rows.cols < kLanes) return ScatterWidest<kWeighted, kFewer>(wide, targets, rows);
     }
-    if constexpr (kLanes == 1 || (kLanes <= 4 && kIsFloat && kFold == Fold::kAdd)) {
+    if constexpr (kLanes == 1 || (kLanes <= 4 && std::is_floating_point_v<T>)) {
       if (rows.cols == kLanes) return ScatterAs<kLanes, kLanes, kWeighted>(wide, targets, rows);
     }
     if constexpr (kLanes == 2) {
