@@ -14,8 +14,9 @@ bool PickedEntries::Pick(const IndexKernels& kernels, const ScatterJob& job, int
     const int64_t key = keys[i];
     if (key >= limit) return false;
     entries[picked] = first_entry + i;
-    segments[picked] = key;
-    picked += static_cast<uint64_t>(key) - first_segment < span;
+    const uint64_t segment = static_cast<uint64_t>(key) - first_segment;
+    segments[picked] = segment;
+    picked += segment < span;
   }
   count = picked;
   if (job.weights.present()) {

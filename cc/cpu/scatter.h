@@ -6,6 +6,7 @@
 #include "cc/core/combiner.h"
 #include "cc/cpu/context.h"
 #include "cc/cpu/keys.h"
+#include "cc/cpu/simd/wide.h"
 
 namespace segops {
 
@@ -26,9 +27,12 @@ struct ScatterJob {
   }
 };
 
-// Cuts the entries into runs, each with its own wide copy of the output. For narrow rows or few
+// Cuts the entries into runs, each with its own copy of the output. For narrow rows or few
 // segments.
 Status ScatterByEntries(CpuContext& context, const ScatterJob& job);
+
+// Whether those copies are summed in pieces, as RunningSums describes.
+bool RunsCountPieces(const ScatterJob& job);
 
 // Gives each thread a range of segments, whose entries it picks out of all the keys. For an output
 // too large to copy.
@@ -41,8 +45,12 @@ struct PickedEntries {
                           const int64_t* keys, int64_t num_keys, int64_t first_segment,
                           int64_t end_segment);
 
+  RowList rows(const ScatterJob& job) const {
+    return {addresses, nullptr, weights.data, count, job.out.cols};
+  }
+
   int64_t count;
-  KeyBlock segments;
+  KeyBlock segments;  // Counted from the first of the range.
   Addresses addresses;
   Weights weights;
 

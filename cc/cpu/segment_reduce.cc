@@ -25,8 +25,9 @@ Strategy ChooseStrategy(Isa isa, const ScatterJob& job) {
   }
   // Each copy of the accumulators is cleared and merged, and should stay in cache.
   const int64_t cols = job.out.cols;
+  const auto kernels_for = RunsCountPieces(job) ? &PieceKernelsFor : &WideKernelsFor;
   const int64_t bytes =
-      job.out.rows * cols * WideKernelsFor(isa, job.table.dtype, combiner).element_size;
+      job.out.rows * cols * kernels_for(isa, job.table.dtype, combiner).element_size;
   const auto within = [&](int64_t per_entry, int64_t total) {
     return bytes <= std::min(per_entry * job.keys.size(), total);
   };
@@ -36,7 +37,11 @@ Strategy ChooseStrategy(Isa isa, const ScatterJob& job) {
     return Strategy::kScatterByEntries;
   }
   const bool is_cached = job.out.rows * job.out.row_bytes() <= kMegabyte / 2;
-  return is_cached || cols <= (gathers ? 16 : 32) ? Strategy::kScatterBySegments : Strategy::kSort;
+  return cols <= (is_cached ? 256
+                  : gathers ? 16
+                            : 32)
+             ? Strategy::kScatterBySegments
+             : Strategy::kSort;
 }
 
 // Whether the output is mostly gaps, with rows so narrow that an offset for each would weigh on it.

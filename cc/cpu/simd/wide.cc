@@ -16,6 +16,8 @@ class Accumulators {
   static constexpr bool kIsIntegerMean = std::is_integral_v<T> && sizeof(Wide) > sizeof(T);
   // Complex numbers and 128-bit integers fit no vector.
   static constexpr bool kHasLanes = sizeof(Wide) <= 8;
+  static constexpr int64_t kMostLanes = HWY_MAX_BYTES / sizeof(Wide);
+  using Loop = void (*)(Wide*, const int64_t*, const RowList&);
 
   // Small unsigned integers would be promoted to int, whose overflow does not wrap.
   static HWY_INLINE Wide Folded(Wide so_far, Wide next) {
@@ -27,8 +29,8 @@ class Accumulators {
   }
 
   // The last vector is computed first and stored last. It may overlap the one before it, and so
-  // gives the shared lanes the same values again.
-  template <int64_t kLanes, bool kWeighted>
+  // gives the shared lanes the same values again. kVectors is 0 where only `cols` tells.
+  template <int64_t kLanes, int64_t kVectors, bool kWeighted>
   static HWY_INLINE void FoldRow(Wide* target, const T* row, int64_t cols, const Compute* weight) {
     if constexpr (kHasLanes) {
       const hn::CappedTag<Wide, kLanes> d;
@@ -40,20 +42,22 @@ class Accumulators {
       };
       const int64_t last = cols - kLanes;
       const auto tail = folded(last);
-      for (int64_t col = 0; col < last; col += kLanes) hn::StoreU(folded(col), d, target + col);
+      const int64_t end = kVectors == 0 ? last : (kVectors - 1) * kLanes;
+      for (int64_t col = 0; col < end; col += kLanes) hn::StoreU(folded(col), d, target + col);
       hn::StoreU(tail, d, target + last);
     } else {
       for (int64_t col = 0; col < cols; ++col) target[col] = Folded(target[col], row[col]);
     }
   }
 
-  // kCols is 0 where the width is only known at run time.
-  template <int64_t kLanes, int64_t kCols, bool kWeighted>
+  // If kExact, the vectors cover a row without overlap.
+  template <int64_t kLanes, int64_t kVectors, bool kExact, bool kWeighted>
   static void ScatterAs(Wide* wide, const int64_t* targets, const RowList& shared_rows) {
+    constexpr int64_t kCols = kExact ? kLanes * kVectors : 0;
     const RowList rows = shared_rows;  // A copy that stores cannot alias.
     const int64_t cols = kCols == 0 ? rows.cols : kCols, row_bytes = cols * sizeof(T);
     const auto fold = [&](int64_t i, const char* row) HWY_ATTR {
-      FoldRow<kLanes, kWeighted>(
+      FoldRow<kLanes, kVectors, kWeighted>(
           wide + targets[i] * cols, reinterpret_cast<const T*>(row), cols,
           kWeighted ? static_cast<const Compute*>(rows.weights) + i : nullptr);
     };
@@ -92,29 +96,46 @@ class Accumulators {
     }
   }
 
-  template <bool kWeighted, int64_t kLanes>
-  static void ScatterWidest(Wide* wide, const int64_t* targets, const RowList& rows) {
-    if constexpr (kLanes > 1) {
-      constexpr int64_t kFewer = kLanes > 8 ? 8 : kLanes / 2;
-      if (rows.cols < kLanes) return ScatterWidest<kWeighted, kFewer>(wide, targets, rows);
+  // Only float32 gets a loop for each number of vectors, to bound the build time.
+  template <bool kWeighted, int64_t kLanes, int64_t kVectors = 1>
+  static Loop WideLoop(int64_t cols) {
+    if constexpr (std::is_same_v<T, float> && std::is_same_v<Wide, float> && kVectors <= 8) {
+      return cols <= kVectors * kLanes ? &ScatterAs<kLanes, kVectors, false, kWeighted>
+                                       : WideLoop<kWeighted, kLanes, kVectors + 1>(cols);
+    } else {
+      return &ScatterAs<kLanes, 0, false, kWeighted>;
     }
-    if constexpr (kLanes == 1 || (kLanes <= 4 && std::is_floating_point_v<T>)) {
-      if (rows.cols == kLanes) return ScatterAs<kLanes, kLanes, kWeighted>(wide, targets, rows);
+  }
+
+  template <bool kWeighted, int64_t kLanes = kMostLanes>
+  static Loop LoopFor(int64_t cols) {
+    if constexpr (!kHasLanes) {
+      return &ScatterAs<1, 0, false, kWeighted>;
+    } else if constexpr (kLanes == 1) {
+      return &ScatterAs<1, 1, true, kWeighted>;
+    } else {
+      if (cols < kLanes) return LoopFor<kWeighted, std::min<int64_t>(kLanes / 2, 8)>(cols);
+      if constexpr (kLanes <= 4 && std::is_floating_point_v<T>) {
+        if (cols == kLanes) return &ScatterAs<kLanes, 1, true, kWeighted>;
+      }
+      if constexpr (kLanes == 2) {
+        // A load that straddles two recent stores would wait for both, as on a popular segment.
+        if (cols == 3) return &ScatterAs<1, 3, true, kWeighted>;
+      }
+      if constexpr (kLanes == kMostLanes) {
+        return WideLoop<kWeighted, kLanes>(cols);
+      } else {
+        return &ScatterAs<kLanes, (kLanes < 8 ? 2 : 0), false, kWeighted>;
+      }
     }
-    if constexpr (kLanes == 2) {
-      // A load that straddles two recent stores would wait for both, as on a popular segment.
-      if (rows.cols == 3) return ScatterAs<1, 3, kWeighted>(wide, targets, rows);
-    }
-    if constexpr (kLanes > 1 || !kHasLanes) ScatterAs<kLanes, 0, kWeighted>(wide, targets, rows);
   }
 
   static void Scatter(void* memory, const int64_t* targets, const RowList& rows) {
-    constexpr int64_t kLanes = kHasLanes ? HWY_MAX_BYTES / sizeof(Wide) : 1;
     Wide* wide = static_cast<Wide*>(memory);
     if constexpr (kIsFloat && kFold == Fold::kAdd) {
-      if (rows.weights != nullptr) return ScatterWidest<true, kLanes>(wide, targets, rows);
+      if (rows.weights != nullptr) return LoopFor<true>(rows.cols)(wide, targets, rows);
     }
-    ScatterWidest<false, kLanes>(wide, targets, rows);
+    LoopFor<false>(rows.cols)(wide, targets, rows);
   }
 
   // The other types have a ReduceKernel.

@@ -1,0 +1,111 @@
+#include "cc/cpu/running_sums.h"
+
+#include "cc/cpu/gaps.h"
+#include "cc/cpu/reduce.h"
+
+namespace segops {
+
+RunningSums::RunningSums(CpuContext& context, const ScatterJob& job, bool in_pieces)
+    : context_(context),
+      job_(job),
+      in_pieces_(in_pieces),
+      cols_(job.out.cols),
+      wide_(WideKernelsFor(context.isa(), job.table.dtype, job.reduction.combiner)),
+      own_(in_pieces ? PieceKernelsFor(context.isa(), job.table.dtype, job.reduction.combiner)
+                     : wide_) {}
+
+Status RunningSums::Open(Matrix out, bool may_use_out) {
+  sums_ = out.data;
+  if (!may_use_out || own_.element_size != SizeOf(job_.table.dtype)) {
+    SEGOPS_TRY(own_sums_.Allocate(context_, out.rows * cols_, own_.element_size));
+    sums_ = own_sums_.data();
+  }
+  own_.clear(sums_, out.rows * cols_);
+  far_ = out.rows * cols_ * own_.element_size > (1 << 20);
+  if (!in_pieces_) return {};
+  SEGOPS_TRY(piece_sizes_.Allocate(context_, out.rows));
+  std::fill_n(piece_sizes_.data(), out.rows, 0);
+  return {};
+}
+
+Status RunningSums::Add(const int64_t* targets, RowList rows) {
+  rows.far = far_;
+  int32_t full_pieces[kBatchEntries];
+  int64_t num_full = 0;
+  if (uint8_t* const piece_sizes = piece_sizes_.data()) {
+#pragma GCC unroll 4
+    for (int64_t i = 0, count = rows.count; i < count; ++i) {
+      static_assert(kPieceEntries == 256, "a piece is full when its byte counter wraps");
+      if (++piece_sizes[targets[i]] == 0) full_pieces[num_full++] = i;
+    }
+  }
+
+  for (int64_t piece = 0, begin = 0; piece <= num_full; ++piece) {
+    const int64_t end = piece < num_full ? full_pieces[piece] + 1 : rows.count;
+    RowList part = rows;
+    part.count = end - begin;
+    part.weights = Weights{rows.weights, job_.weights.element_size}.from(begin).data;
+    if (rows.addresses != nullptr) {
+      part.addresses += begin;
+    } else {
+      part.first += begin * job_.table.row_bytes();
+    }
+    own_.scatter(sums_, targets + begin, part);
+    if (piece < num_full) SEGOPS_TRY(MovePiece(targets[end - 1]));
+    begin = end;
+  }
+  return {};
+}
+
+Status RunningSums::MovePiece(int64_t row) {
+  LongSegment& segment = long_segments_[row];
+  if (segment.count == 0) {
+    SEGOPS_TRY(segment.wide_row.Allocate(context_, cols_, wide_.element_size));
+    wide_.clear(segment.wide_row.data(), cols_);
+  }
+  segment.count += kPieceEntries;
+  wide_.add_partial(segment.wide_row.data(), Row(row), cols_);
+  own_.clear(Row(row), cols_);
+  return {};
+}
+
+void RunningSums::AddTo(int64_t first, int64_t count, char* totals, double* entries) const {
+  if (!in_pieces_) return wide_.merge(totals, Row(first), count * cols_);
+  wide_.add_partial(totals, Row(first), count * cols_);
+  const uint8_t* sizes = &piece_sizes_[first];
+  for (int64_t i = 0; i < count; ++i) entries[i] += sizes[i];
+  const auto end = long_segments_.lower_bound(first + count);
+  for (auto next = long_segments_.lower_bound(first); next != end; ++next) {
+    const int64_t i = next->first - first;
+    wide_.merge(totals + i * cols_ * wide_.element_size, next->second.wide_row.data(), cols_);
+    entries[i] += next->second.count;
+  }
+}
+
+void RunningSums::Finish(Matrix out) {
+  const Combiner combiner = job_.reduction.combiner;
+  for (auto& [row, segment] : long_segments_) {
+    wide_.add_partial(segment.wide_row.data(), Row(row), cols_);
+  }
+
+  for (int64_t row = 0; row < out.rows; row += kBatchEntries) {
+    double divisors[kBatchEntries];
+    const int64_t count = std::min(kBatchEntries, out.rows - row);
+    for (int64_t i = 0; Divides(combiner) && i < count; ++i) {
+      divisors[i] = Divisor(combiner, piece_sizes_[row + i]);
+    }
+    own_.finish(Row(row), Divides(combiner) ? divisors : nullptr, out.slice(row, count));
+  }
+  if (!job_.GapsFillThemselves()) {
+    FillGaps(job_.reduction.empty_value, out,
+             [sizes = piece_sizes_.data()](int64_t row) { return sizes[row] == 0; });
+  }
+
+  for (auto& [row, segment] : long_segments_) {
+    const double divisor = Divisor(combiner, segment.count + piece_sizes_[row]);
+    wide_.finish(segment.wide_row.data(), Divides(combiner) ? &divisor : nullptr,
+                 out.slice(row, 1));
+  }
+}
+
+}  // namespace segops
