@@ -21,7 +21,7 @@ Status RunningSums::Open(Matrix out, bool may_use_out) {
     sums_ = own_sums_.data();
   }
   own_.clear(sums_, out.rows * cols_);
-  far_ = out.rows * cols_ * own_.element_size > (1 << 20);
+  far_ = out.rows * cols_ * own_.element_size > (512 << 10);
   if (!in_pieces_) return {};
   SEGOPS_TRY(piece_sizes_.Allocate(context_, out.rows));
   std::fill_n(piece_sizes_.data(), out.rows, 0);
@@ -29,6 +29,7 @@ Status RunningSums::Open(Matrix out, bool may_use_out) {
 }
 
 Status RunningSums::Add(const int64_t* targets, RowList rows) {
+  rows.read_once = !job_.rows.present();
   rows.far = far_;
   int32_t full_pieces[kBatchEntries];
   int64_t num_full = 0;

@@ -68,13 +68,14 @@ class Accumulators {
     };
     int64_t i = 0;
     if (rows.addresses != nullptr) {
-      for (int64_t ahead = 0; ahead < std::min(distance, rows.count); ++ahead) {
-        PrefetchRow<true>(rows.addresses[ahead], row_bytes);
-        prefetch_target(ahead);
-      }
+      const auto prefetch = [&](int64_t i) HWY_ATTR SEGOPS_PREFETCHES {
+        rows.read_once ? PrefetchRow<true>(rows.addresses[i], row_bytes)
+                       : PrefetchRow(rows.addresses[i], row_bytes);
+        if (rows.far) prefetch_target(i);
+      };
+      for (int64_t ahead = 0; ahead < std::min(distance, rows.count); ++ahead) prefetch(ahead);
       for (; i < rows.count; ++i) {
-        PrefetchRow<true>(rows.addresses[i + distance], row_bytes);
-        prefetch_target(i + distance);
+        prefetch(i + distance);
         fold(i, rows.addresses[i]);
       }
     }
@@ -159,7 +160,7 @@ class Accumulators {
   }
 
   // A zero divisor is that of an empty segment, or of weights that cancel.
-  template <class Quotient, class Out>
+  template <class Out>
   static HWY_INLINE void Divide(const Wide* sums, const double* divisors, int64_t rows,
                                 int64_t cols, Out* out) {
     const auto divide = [&](int64_t i, double divisor) {
@@ -167,8 +168,13 @@ class Accumulators {
         const Wide quotient = sums[i] / static_cast<Wide>(divisor);
         out[i] = divisor == 0 ? 0 : quotient;
       } else {
-        const auto count = static_cast<Quotient>(std::max<int64_t>(divisor, 1));
-        out[i] = static_cast<Out>(static_cast<Quotient>(sums[i]) / count);
+        constexpr bool kTruncates = std::is_integral_v<Out>;
+        using Whole = std::conditional_t<kTruncates, Wide, double>;
+        const std::conditional_t<kTruncates, int64_t, double> count = std::max(divisor, 1.0);
+        // Converting or dividing 128 bits takes a library call.
+        const auto low = static_cast<int64_t>(sums[i]);
+        out[i] =
+            static_cast<Out>(sums[i] == low ? low / count : static_cast<Whole>(sums[i]) / count);
       }
     };
     for (int64_t row = 0; cols == 1 && row < rows; ++row) divide(row, divisors[row]);
@@ -183,14 +189,14 @@ class Accumulators {
     const int64_t size = out.rows * out.cols;
     if constexpr (kIsIntegerMean) {
       if (out.dtype == DType::kFloat32) {
-        Divide<double>(wide, divisors, out.rows, out.cols, out.row_as<float>(0));
+        Divide(wide, divisors, out.rows, out.cols, out.row_as<float>(0));
       } else if (out.dtype == DType::kFloat64) {
-        Divide<double>(wide, divisors, out.rows, out.cols, out.row_as<double>(0));
+        Divide(wide, divisors, out.rows, out.cols, out.row_as<double>(0));
       } else {
-        Divide<Wide>(wide, divisors, out.rows, out.cols, out.row_as<T>(0));
+        Divide(wide, divisors, out.rows, out.cols, out.row_as<T>(0));
       }
     } else if constexpr (kIsFloat) {
-      if (kFold == Fold::kAdd && divisors) Divide<Wide>(wide, divisors, out.rows, out.cols, wide);
+      if (kFold == Fold::kAdd && divisors) Divide(wide, divisors, out.rows, out.cols, wide);
       if (memory != out.data) ConvertFloats(wide, size, out.row_as<T>(0));
     } else if (memory != out.data) {
       for (int64_t i = 0; i < size; ++i) out.row_as<T>(0)[i] = static_cast<T>(wide[i]);

@@ -17,7 +17,8 @@ struct RowList {
   const void* weights;  // Null, unless this is a sum of floats.
   int64_t count;
   int64_t cols;
-  bool far = false;  // Whether the accumulators are too many to stay in cache.
+  bool read_once = false;  // Whether no row comes again.
+  bool far = false;        // Whether the accumulators are too many to stay in cache.
 };
 
 struct WideKernels {
