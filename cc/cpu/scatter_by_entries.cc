@@ -69,7 +69,9 @@ Status MergeRuns(CpuContext& context, const ScatterJob& job, const std::deque<Ru
     std::fill_n(counts, out.rows, 0);
     wide.clear(totals.data(), out.rows * out.cols);
     for (const RunningSums& run : runs) run.AddTo(begin, out.rows, totals.data(), counts);
-    for (int64_t i = 0; i < out.rows; ++i) counts[i] = Divisor(combiner, counts[i]);
+    for (int64_t i = 0; Divides(combiner) && i < out.rows; ++i) {
+      counts[i] = Divisor(combiner, counts[i]);
+    }
     wide.finish(totals.data(), Divides(combiner) ? counts : nullptr, out);
     if (job.GapsFillThemselves()) continue;
     FillGaps(job.reduction.empty_value, out, [&](int64_t i) { return counts[i] == 0; });

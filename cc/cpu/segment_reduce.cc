@@ -37,11 +37,8 @@ Strategy ChooseStrategy(Isa isa, const ScatterJob& job) {
     return Strategy::kScatterByEntries;
   }
   const bool is_cached = job.out.rows * job.out.row_bytes() <= kMegabyte / 2;
-  return cols <= (is_cached ? 256
-                  : gathers ? 16
-                            : 32)
-             ? Strategy::kScatterBySegments
-             : Strategy::kSort;
+  const int64_t widest = is_cached ? 256 : gathers ? 16 : 32;
+  return cols <= widest ? Strategy::kScatterBySegments : Strategy::kSort;
 }
 
 // Whether the output is mostly gaps, with rows so narrow that an offset for each would weigh on it.

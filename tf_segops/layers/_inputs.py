@@ -73,9 +73,8 @@ def _values_at(mask: tf.SparseTensor, indices: tf.Tensor) -> tf.Tensor:
     if mask.indices is indices:
         return mask.values
     message = "a sparse mask must have the indices of ids"
-    with tf.control_dependencies(
-        [tf.debugging.assert_equal(tf.shape(mask.indices), tf.shape(indices), message)]
-    ):
+    same_size = tf.debugging.assert_equal(tf.shape(mask.indices), tf.shape(indices), message)
+    with tf.control_dependencies([same_size]):
         check = tf.debugging.assert_equal(mask.indices, indices, message)
     with tf.control_dependencies([check]):
         return tf.identity(mask.values)
