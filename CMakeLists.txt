@@ -54,7 +54,9 @@ target_compile_definitions(tensorflow INTERFACE _GLIBCXX_USE_CXX11_ABI=1 EIGEN_M
 target_compile_options(tensorflow INTERFACE -O2)
 target_link_directories(tensorflow INTERFACE ${TENSORFLOW_DIR})
 target_link_libraries(tensorflow INTERFACE -l:libtensorflow_framework.so.2 -l:libtensorflow_cc.so.2)
-target_link_options(tensorflow INTERFACE LINKER:-z,defs)
+# A Python module leaves the interpreter's symbols undefined.
+target_link_options(tensorflow INTERFACE
+  $<$<NOT:$<STREQUAL:$<TARGET_PROPERTY:NAME>,_eager>>:LINKER:-z,defs>)
 
 add_library(cpu_ops OBJECT)
 # Parsing TensorFlow's headers takes longer than compiling a file, so a folder is compiled as one.
@@ -81,6 +83,13 @@ target_include_directories(_engine SYSTEM PRIVATE ${TENSORFLOW_DIR}/include/exte
 target_compile_definitions(_engine PRIVATE
   SEGOPS_TENSORFLOW_VERSION="${TENSORFLOW_VERSION}" SEGOPS_CUDA_TARGETS="${cuda_targets}")
 target_link_libraries(_engine PRIVATE engine)
+
+file(GLOB eager_sources CONFIGURE_DEPENDS cc/eager/*.cc)
+pybind11_add_module(_eager NO_EXTRAS ${eager_sources})
+target_include_directories(_eager PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_directories(_eager PRIVATE ${TENSORFLOW_DIR}/python)
+target_link_libraries(_eager PRIVATE tensorflow -l:lib_pywrap_tensorflow_common.so)
+set_target_properties(_eager PROPERTIES UNITY_BUILD ON SKIP_BUILD_RPATH ON)
 
 if(EXISTS ${PROJECT_SOURCE_DIR}/tests/gpu/CMakeLists.txt)
   add_subdirectory(tests/gpu EXCLUDE_FROM_ALL)

@@ -69,10 +69,10 @@ class BuildWithCMake(build_ext):
         subprocess.run(configure, check=True)
         subprocess.run(["cmake", "--build", self.build_temp], check=True)
         if not self.inplace:
-            engine = Path(self.get_ext_fullpath("tf_segops._engine"))
-            engine.parent.mkdir(parents=True, exist_ok=True)
-            for name in (engine.name, "_ops_library.so"):
-                shutil.copy(package / name, engine.parent)
+            modules = [Path(self.get_ext_fullpath(module.name)) for module in self.extensions]
+            modules[0].parent.mkdir(parents=True, exist_ok=True)
+            for name in ("_ops_library.so", *(module.name for module in modules)):
+                shutil.copy(package / name, modules[0].parent)
 
 
 class SourceWithOpenRequirements(sdist):
@@ -86,7 +86,7 @@ class SourceWithOpenRequirements(sdist):
 
 installed = find_tensorflow()
 setup(
-    ext_modules=[Extension("tf_segops._engine", sources=[])],
+    ext_modules=[Extension(f"tf_segops.{name}", sources=[]) for name in ("_engine", "_eager")],
     cmdclass={"build_ext": BuildWithCMake, "sdist": SourceWithOpenRequirements},
     # TensorFlow 2.22 allows NumPy 2.6 but fails to import with it.
     install_requires=[tensorflow_requirement(), "numpy<2.6"],

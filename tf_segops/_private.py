@@ -9,29 +9,47 @@ from keras.src.backend.common import AutocastScope, global_state
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.distribute import values as distributed_values
 from tensorflow.python.eager import context, core, record
-from tensorflow.python.framework import auto_control_deps_utils, kernels, op_def_registry, ops
+from tensorflow.python.framework import (
+    auto_control_deps_utils,
+    kernels,
+    op_def_library,
+    op_def_registry,
+    ops,
+)
 from tensorflow.python.ops import control_flow_util, resource_variable_ops
 from tensorflow.python.ops.parallel_for import pfor
+
+from tf_segops import _eager
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _NO_DEFAULT = object()
 _execute = pywrap_tfe.TFE_Py_FastPathExecute
+_no_tape_records = pywrap_tfe.TFE_Py_TapeSetIsEmpty
 
 
 def bind_op(op_type: str, wrapper: Callable[..., Any], attrs: dict[str, Any]) -> Callable[..., Any]:
-    """As `wrapper` with `attrs` filled in, but an eager call leaves out those at their default.
+    """As `wrapper` with `attrs` filled in, by the quickest route that behaves alike.
 
-    The generated wrapper passes every attribute, at about a microsecond each.
+    An eager call that nothing records or observes goes straight to its CPU kernel. Any other leaves
+    out the attributes at their default, which the generated wrapper passes at a microsecond each.
     """
     given = {name: value for name, value in attrs.items() if value != _default(op_type, name)}
     flat = sum(given.items(), ())
+    run_directly = _eager.DirectOp(_node(op_type, given).SerializeToString()).run
 
     def call(*inputs: Any, name: str | None = None) -> Any:
         ctx = context._context or context.context()
-        if ctx._thread_local_data.is_eager:
+        local = ctx._thread_local_data
+        if local.is_eager:
             try:
+                if _no_tape_records() and not local.op_callbacks and ctx._initialized:
+                    result = run_directly(ctx._context_handle, local.device_name, inputs)
+                    if result is not NotImplemented:
+                        return result
                 return _execute(*(ctx, op_type, name) + inputs + flat)  # noqa: RUF005
+            except _eager.KernelError as error:
+                raise _op_error(op_type, name, *error.args) from None
             except core._NotOkStatusException as error:
                 ops.raise_from_not_ok_status(error, name)
             except core._FallbackException:
@@ -39,6 +57,21 @@ def bind_op(op_type: str, wrapper: Callable[..., Any], attrs: dict[str, Any]) ->
         return wrapper(*inputs, name=name, **attrs)
 
     return call
+
+
+def _node(op_type: str, attrs: dict[str, Any]) -> tf.compat.v1.NodeDef:
+    types = {attr.name: attr.type for attr in op_def_registry.get(op_type).attr}
+    values = {
+        name: op_def_library.value_to_attr_value(value, types[name], name)
+        for name, value in attrs.items()
+    }
+    return tf.compat.v1.NodeDef(op=op_type, attr=values)
+
+
+def _op_error(op_type: str, name: str | None, code: int, message: bytes) -> Exception:
+    text = f"{message.decode(errors='replace')} [Op:{op_type}] name: {name or ''}"
+    error: Exception = tf.compat.v1.errors.exception_type_from_error_code(code)(None, None, text)
+    return error
 
 
 @functools.cache
