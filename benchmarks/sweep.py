@@ -9,13 +9,14 @@ import re
 import statistics
 from typing import NamedTuple
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 import tf_segops as so
 from benchmarks import timing
-from benchmarks.cells import Cell, job_of
+from benchmarks.cells import Arrays, Cell
+from benchmarks.function_jobs import function_job, values_of
+from benchmarks.keras_jobs import BagLayerJob, OptimizerJob, segment_layer_job
 
 REFUSALS = (tf.errors.OpError, TypeError, ValueError, LookupError)
 # A cell this close to stock is timed again, for longer, and that result stands.
@@ -28,66 +29,23 @@ class Result(NamedTuple):
     peer: str
     seconds: float
     name: str
+    # Of a cell that was timed again: the ratio between two copies of stock, which is noise.
+    control: float | None
 
 
-class JobModel(keras.Model):
-    """The job's data is the model's one weight."""
-
-    def __init__(self, job, module):
-        super().__init__(dtype=job.data.dtype.name)
-        self.data = self.add_weight(job.data.shape, lambda shape, dtype: tf.identity(job.data))
-        self.run = lambda: job.call(module, self.data.value)
-
-    def call(self, _):
-        return self.run()
-
-    def compute_loss(self, x, y, y_pred, sample_weight, training=True):
-        return tf.add_n([tf.reduce_sum(part) for part in _values(y_pred)])
-
-
-def _values(result):
-    return [x.values if isinstance(x, tf.SparseTensor) else x for x in tf.nest.flatten(result)]
-
-
-def _keras_step(cell, job, module, xla):
-    """The function that `predict` or `fit` calls for a batch."""
-    model, batch = JobModel(job, module), tf.zeros([1])
-    model(batch)
-    if not cell.backward:
-        return timing.in_graph(lambda: model.predict_step(batch), xla)
-    model.compile((so if module is so else keras).optimizers.SGD(1e-9))
-    return timing.in_graph(lambda: model.train_step(batch), xla)
-
-
-def _with_gradient(cell, job, module):
-    upstream = list(map(tf.ones_like, _values(job.call(so, job.data))))
-
-    def run():
-        with tf.GradientTape() as tape:
-            tape.watch(job.data)
-            result = job.call(module, job.data)
-        grad = tape.gradient(_values(result), job.data, upstream)
-        if grad is None:
-            raise LookupError("no gradient")
-        # Stock leaves a gather's repeated rows to be summed later, so both are made dense.
-        gathers = cell.function in ("gather_nd", "segment_reduce")
-        return result, tf.convert_to_tensor(grad) if gathers else grad
-
-    return run
+def job_of(cell, rng):
+    arrays = Arrays(cell, rng)
+    if cell.function == "layers.SegmentReduce":
+        return segment_layer_job(cell, arrays)
+    kinds = {"layers": BagLayerJob, "optimizers": OptimizerJob}
+    return kinds.get(cell.function.split(".")[0], function_job)(cell, arrays)
 
 
 def _runner(cell, job, module, xla):
     """None if the module cannot run the cell."""
     with contextlib.suppress(*REFUSALS):
-        if cell.interface == "Keras":
-            run = _keras_step(cell, job, module, xla)
-        else:
-            run = (
-                _with_gradient(cell, job, module)
-                if cell.backward
-                else lambda: job.call(module, job.data)
-            )
-            run = run if cell.interface == "eager" else timing.in_graph(run, xla)
+        run = job.step(cell, module)
+        run = run if cell.interface == "eager" else timing.in_graph(run, xla)
         run()
         return run
 
@@ -112,7 +70,7 @@ def check_values(cell, job):
     wide = tf.cast(job.data, tf.float64) if cell.dtype.is_floating else job.data
 
     def result_of(module, data):
-        parts = _values(job.call(module, data))
+        parts = values_of(job.result(module, data))
         if not cell.dtype.is_floating:
             return parts
         # Gaps hold the extremes of a type, and long sums may overflow float16.
@@ -124,13 +82,15 @@ def check_values(cell, job):
     timing.check_agreement(timing.Case(str(cell), contenders, tolerance=tolerance))
 
 
-def measure(cell, contenders):
-    seconds = timing.median_seconds(contenders, timing.Pace(3, 0.015, 0.005))
+def measure(cell, job, contenders):
+    seconds, control = timing.median_seconds(contenders, timing.Pace(3, 0.015, 0.005)), None
     if seconds["stock"] < CLOSE * seconds["ours"]:
-        seconds = timing.median_seconds(contenders, timing.Pace(30, 0.004, 0.001))
+        twin = contenders_of(cell, job)["stock"]
+        seconds = timing.median_seconds(contenders | {"twin": twin}, timing.Pace(60, 0.003, 0.001))
+        control = seconds["stock"] / seconds.pop("twin")
     ours = seconds.pop("ours")
     peer = min(seconds, key=seconds.get)
-    return Result(seconds[peer] / ours, seconds["stock"] / ours, peer, ours, str(cell))
+    return Result(seconds[peer] / ours, seconds["stock"] / ours, peer, ours, str(cell), control)
 
 
 def summarise(label, results):
@@ -161,10 +121,10 @@ def main():
         job = job_of(cell, rng)
         if contenders := contenders_of(cell, job):
             check_values(cell, job)
-            results.append(measure(cell, contenders))
+            results.append(measure(cell, job, contenders))
 
     print("| Cell | Ours, ms | Stock | Fastest peer |\n|---|---|---|---|")
-    for best, stock, peer, ours, name in sorted(results):
+    for best, stock, peer, ours, name, _ in sorted(results):
         print(f"| {name} | {ours * 1e3:.3g} | {stock:.2f}x | {peer} {best:.2f}x |")
     print(
         "\n| Cells | Count | Slower than stock | By over 5% | Over stock | Over the fastest peer |"
@@ -176,6 +136,11 @@ def main():
     )
     for interface in "eager", "tf.function", "XLA", "Keras":
         summarise(interface, [result for result in results if f", {interface}, " in result.name])
+    if controls := [result.control for result in results if result.control]:
+        print(
+            f"\nIn the {len(controls)} close cells, a copy of stock ran at {min(controls):.2f}x to "
+            f"{max(controls):.2f}x stock, and over 5% slower in {sum(c < 0.95 for c in controls)}."
+        )
 
 
 if __name__ == "__main__":

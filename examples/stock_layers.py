@@ -7,8 +7,8 @@ gather_nd = tf.gather_nd
 
 
 class StockEmbeddingBag(keras.layers.Layer):
-    def __init__(self, rows, width, embeddings_initializer="uniform"):
-        super().__init__(autocast=False)
+    def __init__(self, rows, width, embeddings_initializer="uniform", **kwargs):
+        super().__init__(autocast=False, **kwargs)
         self.embeddings = self.add_weight((rows, width), embeddings_initializer)
 
     def call(self, ids, weights=None):
