@@ -84,13 +84,15 @@ def check_values(cell, job):
 
 def measure(cell, job, contenders):
     seconds, control = timing.median_seconds(contenders, timing.Pace(3, 0.015, 0.005)), None
-    if seconds["stock"] < CLOSE * seconds["ours"]:
-        twin = contenders_of(cell, job)["stock"]
-        seconds = timing.median_seconds(contenders | {"twin": twin}, timing.Pace(60, 0.003, 0.001))
-        control = seconds["stock"] / seconds.pop("twin")
     ours = seconds.pop("ours")
-    peer = min(seconds, key=seconds.get)
-    return Result(seconds[peer] / ours, seconds["stock"] / ours, peer, ours, str(cell), control)
+    ratios = {name: time / ours for name, time in seconds.items()}
+    if ratios["stock"] < CLOSE:
+        close = {name: contenders[name] for name in ("ours", "stock")}
+        close["copy"] = contenders_of(cell, job)["stock"]
+        ours, stock, copy = timing.median_seconds(close, timing.Pace(60, 0.003, 0.001)).values()
+        ratios["stock"], control = stock / ours, stock / copy
+    peer = min(ratios, key=ratios.get)
+    return Result(ratios[peer], ratios["stock"], peer, ours, str(cell), control)
 
 
 def summarise(label, results):

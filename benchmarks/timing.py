@@ -1,6 +1,7 @@
 """Timing contenders side by side, and checking that they agree."""
 
 import dataclasses
+import random
 import statistics
 import time
 from collections.abc import Callable
@@ -44,10 +45,13 @@ def in_graph(function, xla=False):
 
 
 def median_seconds(contenders, pace=THOROUGH):
-    """Takes turns in short bursts, so that a noisy machine slows all alike."""
-    samples = {name: [] for name in contenders}
+    """Takes turns in short bursts, so that a noisy machine slows all alike.
+
+    The order changes, since a contender is slowed by the threads and caches that another leaves.
+    """
+    samples, shuffler = {name: [] for name in contenders}, random.Random(0)
     for _ in range(pace.rounds):
-        for name, run in contenders.items():
+        for name, run in shuffler.sample(list(contenders.items()), len(contenders)):
             time.sleep(pace.settle_seconds)
             start = time.perf_counter()
             run()

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <type_traits>
 
 #include "cc/cpu/simd/kernels.h"
 #include "hwy/cache_control.h"
@@ -11,8 +12,14 @@ namespace {
 
 constexpr int64_t kCacheLine = 64;
 
-// Copies slices of kBytes to 2 * kBytes as two overlapping moves of a fixed size, or as one if
-// kExact. With kBytes 0, copies any size.
+// Copies kBytes to 2 * kBytes as two overlapping moves of a fixed size, or as one if kExact. With
+// kBytes 0, copies any size.
+template <int64_t kBytes, bool kExact>
+HWY_INLINE void CopySlice(const char* slice, int64_t bytes, char* target) {
+  std::memcpy(target, slice, kBytes == 0 ? bytes : kBytes);
+  if (kBytes != 0 && !kExact) std::memcpy(target + bytes - kBytes, slice + bytes - kBytes, kBytes);
+}
+
 template <int64_t kBytes, bool kExact, bool kPrefetches>
 void CopySlices(const char* __restrict params, const int64_t* __restrict slices, int64_t count,
                 int64_t any_bytes, char* __restrict out) {
@@ -29,10 +36,7 @@ void CopySlices(const char* __restrict params, const int64_t* __restrict slices,
   const auto copy = [&](int64_t i) {
     char* target = out + i * bytes;
     if (HWY_UNLIKELY(slices[i] < 0)) return static_cast<void>(std::memset(target, 0, bytes));
-    const char* slice = params + slices[i] * bytes;
-    std::memcpy(target, slice, kBytes == 0 ? bytes : kBytes);
-    if (kBytes != 0 && !kExact)
-      std::memcpy(target + bytes - kBytes, slice + bytes - kBytes, kBytes);
+    CopySlice<kBytes, kExact>(params + slices[i] * bytes, bytes, target);
   };
   int64_t i = 0;
   if (kPrefetches) {
@@ -47,14 +51,26 @@ void CopySlices(const char* __restrict params, const int64_t* __restrict slices,
   for (; i < count; ++i) copy(i);
 }
 
-template <bool kPrefetches, int64_t kBytes = 1>
-SliceCopier CopierFor(int64_t bytes) {
+template <int64_t kBytes, bool kExact>
+void PlaceSlices(const char* __restrict packed, const int64_t* __restrict slices, int64_t count,
+                 int64_t any_bytes, char* __restrict params) {
+  const int64_t bytes = kExact ? kBytes : any_bytes;
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; ++i) {
+    CopySlice<kBytes, kExact>(packed + i * bytes, bytes, params + slices[i] * bytes);
+  }
+}
+
+// Calls `visit` with CopySlice's template arguments for `bytes`, as constants.
+template <int64_t kBytes = 1, class Visitor>
+auto VisitSize(int64_t bytes, const Visitor& visit) {
   if constexpr (kBytes > kCacheLine) {
-    return &CopySlices<0, false, kPrefetches>;
+    return visit(std::integral_constant<int64_t, 0>(), std::false_type());
   } else {
-    return bytes == kBytes      ? &CopySlices<kBytes, true, kPrefetches>
-           : bytes < 2 * kBytes ? &CopySlices<kBytes, false, kPrefetches>
-                                : CopierFor<kPrefetches, 2 * kBytes>(bytes);
+    constexpr std::integral_constant<int64_t, kBytes> kSize;
+    return bytes == kBytes      ? visit(kSize, std::true_type())
+           : bytes < 2 * kBytes ? visit(kSize, std::false_type())
+                                : VisitSize<2 * kBytes>(bytes, visit);
   }
 }
 
@@ -62,8 +78,15 @@ SliceCopier CopierFor(int64_t bytes) {
 
 SliceCopier SliceCopierFor(int64_t slice_bytes, int64_t num_slices) {
   constexpr int64_t kCachedBytes = 512 << 10;
-  return num_slices > kCachedBytes / slice_bytes ? CopierFor<true>(slice_bytes)
-                                                 : CopierFor<false>(slice_bytes);
+  const bool prefetches = num_slices > kCachedBytes / slice_bytes;
+  return VisitSize(slice_bytes, [prefetches](auto size, auto exact) -> SliceCopier {
+    return prefetches ? &CopySlices<size, exact, true> : &CopySlices<size, exact, false>;
+  });
+}
+
+SlicePlacer SlicePlacerFor(int64_t slice_bytes) {
+  return VisitSize(slice_bytes,
+                   [](auto size, auto exact) -> SlicePlacer { return &PlaceSlices<size, exact>; });
 }
 
 }  // namespace segops

@@ -6,19 +6,9 @@ bool PickedEntries::Pick(const IndexKernels& kernels, const ScatterJob& job, int
                          const int64_t* keys, int64_t num_keys, int64_t first_segment,
                          int64_t end_segment) {
   KeyBlock entries;
-  const uint64_t span = end_segment - first_segment;
-  const int64_t limit = job.keys.limit();
-  int64_t picked = 0;
-#pragma GCC unroll 4
-  for (int64_t i = 0; i < num_keys; ++i) {
-    const int64_t key = keys[i];
-    if (key >= limit) return false;
-    entries[picked] = first_entry + i;
-    const uint64_t segment = static_cast<uint64_t>(key) - first_segment;
-    segments[picked] = segment;
-    picked += segment < span;
-  }
-  count = picked;
+  count = kernels.pick(keys, num_keys, job.keys.limit(), first_segment, end_segment, first_entry,
+                       entries, segments);
+  if (count < 0) return false;
   if (job.weights.present()) {
     GatherWeights(job.weights, entries, count, own_weights_);
     weights = {own_weights_, job.weights.element_size};

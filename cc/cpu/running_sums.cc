@@ -1,5 +1,6 @@
 #include "cc/cpu/running_sums.h"
 
+#include "cc/core/checks.h"
 #include "cc/cpu/gaps.h"
 #include "cc/cpu/reduce.h"
 
@@ -14,7 +15,10 @@ RunningSums::RunningSums(CpuContext& context, const ScatterJob& job, bool in_pie
       own_(in_pieces ? PieceKernelsFor(context.isa(), job.table.dtype, job.reduction.combiner)
                      : wide_) {}
 
-Status RunningSums::Open(Matrix out, bool may_use_out) {
+Status RunningSums::Open(int64_t first, int64_t end, bool may_use_out) {
+  first_row_ = first;
+  num_rows_ = end - first;
+  const Matrix out = job_.out.slice(first_row_, num_rows_);
   sums_ = out.data;
   if (!may_use_out || own_.element_size != SizeOf(job_.table.dtype)) {
     SEGOPS_TRY(own_sums_.Allocate(context_, out.rows * cols_, own_.element_size));
@@ -28,32 +32,54 @@ Status RunningSums::Open(Matrix out, bool may_use_out) {
   return {};
 }
 
+Status RunningSums::AddEntries(int64_t begin, int64_t end) {
+  // Blocks this short let the next one load while the current one is in use.
+  constexpr int64_t kOverlappedBlock = 256;
+  const IndexKernels& kernels = IndexKernelsFor(context_.isa());
+  const bool takes_all = num_rows_ == job_.out.rows;
+  const bool adjacent = !job_.rows.present() && job_.table.shards.empty();
+  PickedEntries picked;
+  const auto add_block = [&](int64_t first, const int64_t* keys, int64_t count) {
+    if (!takes_all || !kernels.all_below(keys, count, num_rows_)) {
+      if (!picked.Pick(kernels, job_, first, keys, count, first_row_, first_row_ + num_rows_)) {
+        return BadValue();
+      }
+      return Add(picked.segments, picked.rows(job_));
+    }
+    RowList rows{picked.addresses, nullptr, job_.weights.from(first).data, count, cols_};
+    if (adjacent) {
+      rows.addresses = nullptr;
+      rows.first = job_.table.row(first);
+    } else if (LocateRows(kernels, job_.table, job_.rows, first, count, picked.addresses)) {
+      PadAddresses(picked.addresses, count, job_.out.data);
+    } else {
+      return BadValue();
+    }
+    return Add(keys, rows);
+  };
+  Status status;
+  job_.keys.ForEachBlock(
+      begin, end, [&](auto... block) { return (status = add_block(block...)).ok(); },
+      takes_all && adjacent ? kOverlappedBlock : kBatchEntries);
+  return status;
+}
+
 Status RunningSums::Add(const int64_t* targets, RowList rows) {
+  static_assert(kPieceEntries == 256, "a piece is full when its byte counter wraps");
   rows.read_once = !job_.rows.present();
   rows.far = far_;
-  int32_t full_pieces[kBatchEntries];
-  int64_t num_full = 0;
-  if (uint8_t* const piece_sizes = piece_sizes_.data()) {
-#pragma GCC unroll 4
-    for (int64_t i = 0, count = rows.count; i < count; ++i) {
-      static_assert(kPieceEntries == 256, "a piece is full when its byte counter wraps");
-      if (++piece_sizes[targets[i]] == 0) full_pieces[num_full++] = i;
-    }
-  }
-
-  for (int64_t piece = 0, begin = 0; piece <= num_full; ++piece) {
-    const int64_t end = piece < num_full ? full_pieces[piece] + 1 : rows.count;
-    RowList part = rows;
-    part.count = end - begin;
-    part.weights = Weights{rows.weights, job_.weights.element_size}.from(begin).data;
+  rows.piece_sizes = piece_sizes_.data();
+  for (int64_t filler; (filler = own_.scatter(sums_, targets, rows)) < rows.count;) {
+    SEGOPS_TRY(MovePiece(targets[filler]));
+    const int64_t done = filler + 1;
+    targets += done;
+    rows.count -= done;
+    rows.weights = Weights{rows.weights, job_.weights.element_size}.from(done).data;
     if (rows.addresses != nullptr) {
-      part.addresses += begin;
+      rows.addresses += done;
     } else {
-      part.first += begin * job_.table.row_bytes();
+      rows.first += done * job_.table.row_bytes();
     }
-    own_.scatter(sums_, targets + begin, part);
-    if (piece < num_full) SEGOPS_TRY(MovePiece(targets[end - 1]));
-    begin = end;
   }
   return {};
 }
@@ -83,7 +109,8 @@ void RunningSums::AddTo(int64_t first, int64_t count, char* totals, double* entr
   }
 }
 
-void RunningSums::Finish(Matrix out) {
+void RunningSums::Finish() {
+  const Matrix out = job_.out.slice(first_row_, num_rows_);
   const Combiner combiner = job_.reduction.combiner;
   for (auto& [row, segment] : long_segments_) {
     wide_.add_partial(segment.wide_row.data(), Row(row), cols_);

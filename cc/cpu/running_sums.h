@@ -16,18 +16,18 @@ class RunningSums {
  public:
   RunningSums(CpuContext& context, const ScatterJob& job, bool in_pieces);
 
-  // Works in the memory of `out` if it `may_use_out` and that is wide enough.
-  Status Open(Matrix out, bool may_use_out);
+  // Takes on segments [first, end). Works in the output's memory if it `may_use_out` and that is
+  // wide enough.
+  Status Open(int64_t first, int64_t end, bool may_use_out);
 
-  // Folds entry i into row targets[i].
-  Status Add(const int64_t* targets, RowList rows);
+  // Folds, in order, those of entries [begin, end) that fall in its segments.
+  Status AddEntries(int64_t begin, int64_t end);
 
   // Folds rows [first, first + count) into `totals`, which are wide, and adds up their entries.
   void AddTo(int64_t first, int64_t count, char* totals, double* entries) const;
 
-  // For sums that have seen all their entries: writes the `out` that they were opened
-  // for.
-  void Finish(Matrix out);
+  // For sums that have seen all their entries: writes their rows of the output.
+  void Finish();
 
  private:
   // The whole pieces of a segment that has any.
@@ -37,6 +37,8 @@ class RunningSums {
   };
 
   char* Row(int64_t row) const { return sums_ + row * cols_ * own_.element_size; }
+  // Folds entry i into row targets[i].
+  Status Add(const int64_t* targets, RowList rows);
   Status MovePiece(int64_t row);
 
   CpuContext& context_;
@@ -44,6 +46,7 @@ class RunningSums {
   const bool in_pieces_;
   const int64_t cols_;
   const WideKernels &wide_, &own_;
+  int64_t first_row_ = 0, num_rows_ = 0;
   char* sums_ = nullptr;
   bool far_ = false;
   Buffer<char> own_sums_;

@@ -6,6 +6,7 @@
 #include "cc/core/combiner.h"
 #include "cc/cpu/context.h"
 #include "cc/cpu/keys.h"
+#include "cc/cpu/ranges.h"
 #include "cc/cpu/simd/wide.h"
 
 namespace segops {
@@ -24,6 +25,15 @@ struct ScatterJob {
     // A float's extremes are infinite, and the neutral values finite.
     if (IsFloat(out.dtype) && (fold == Fold::kMax || fold == Fold::kMin)) return false;
     return reduction.empty_value == EmptyValue::Neutral(reduction.combiner, out.dtype);
+  }
+
+  bool NeedsCounts() const { return Divides(reduction.combiner) || !GapsFillThemselves(); }
+
+  // Every task merges a copy of the output or reads all the keys, so a job must be four times the
+  // usual size to gain from them. Gathered rows cost more, for their cache misses.
+  int64_t MostTasks() const {
+    const int64_t cost = table.row_bytes() + kEntryOverhead / 2;
+    return TaskCount(keys.size() + out.rows, rows.present() ? cost / 2 : cost / 4);
   }
 };
 

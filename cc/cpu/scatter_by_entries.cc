@@ -1,6 +1,5 @@
 #include <deque>
 
-#include "cc/core/checks.h"
 #include "cc/cpu/gaps.h"
 #include "cc/cpu/ranges.h"
 #include "cc/cpu/running_sums.h"
@@ -11,47 +10,16 @@ namespace {
 constexpr int64_t kMaxRuns = 16;
 // Clearing and merging a run's copy should cost little beside filling it.
 constexpr int64_t kMinEntriesPerSegment = 8;
-// Blocks this short let the next one load while the current one is in use.
-constexpr int64_t kOverlappedBlock = 256;
 constexpr int64_t kMergedBytes = 16 << 10;
 
 int64_t CountRuns(const ScatterJob& job) {
-  const int64_t size = job.keys.size(), fill = size / job.out.rows;
+  const int64_t fill = job.keys.size() / job.out.rows;
   // A second run is worth more than the others, since every machine has a thread for it.
   const int64_t affordable = std::max<int64_t>(fill / kMinEntriesPerSegment, fill >= 3 ? 2 : 1);
-  const int64_t most =
-      std::min({TaskCount(size, job.table.row_bytes() + kEntryOverhead / 2), kMaxRuns, affordable});
+  const int64_t most = std::min({job.MostTasks(), kMaxRuns, affordable});
   int64_t runs = 1;  // A power of two divides evenly among the usual numbers of threads.
   while (2 * runs <= most) runs *= 2;
   return runs;
-}
-
-Status FillRun(CpuContext& context, const ScatterJob& job, int64_t begin, int64_t end,
-               RunningSums& sums) {
-  const IndexKernels& kernels = IndexKernelsFor(context.isa());
-  const bool adjacent = !job.rows.present() && job.table.shards.empty();
-  PickedEntries picked;
-  const auto add_block = [&](int64_t first, const int64_t* segments, int64_t count) {
-    RowList rows{picked.addresses, nullptr, job.weights.from(first).data, count, job.out.cols};
-    if (!kernels.all_below(segments, count, job.out.rows)) {
-      if (!picked.Pick(kernels, job, first, segments, count, 0, job.out.rows)) return BadValue();
-      return sums.Add(picked.segments, picked.rows(job));
-    }
-    if (adjacent) {
-      rows.addresses = nullptr;
-      rows.first = job.table.row(first);
-    } else {
-      if (!LocateRows(kernels, job.table, job.rows, first, count, picked.addresses))
-        return BadValue();
-      PadAddresses(picked.addresses, count, job.out.data);
-    }
-    return sums.Add(segments, rows);
-  };
-  Status status;
-  job.keys.ForEachBlock(
-      begin, end, [&](auto... block) { return (status = add_block(block...)).ok(); },
-      kOverlappedBlock);
-  return status;
 }
 
 // Merges the runs in order, for segments [begin, end).
@@ -82,8 +50,7 @@ Status MergeRuns(CpuContext& context, const ScatterJob& job, const std::deque<Ru
 }  // namespace
 
 bool RunsCountPieces(const ScatterJob& job) {
-  const Combiner combiner = job.reduction.combiner;
-  if (Divides(combiner) || !job.GapsFillThemselves()) return true;
+  if (job.NeedsCounts()) return true;
   // Counting costs more than float64 does for a few columns.
   return ComputeType(job.table.dtype) == DType::kFloat32 && job.out.cols > 4;
 }
@@ -94,12 +61,11 @@ Status ScatterByEntries(CpuContext& context, const ScatterJob& job) {
   std::deque<RunningSums> runs;
   for (int64_t r = 0; r < num_runs; ++r) runs.emplace_back(context, job, in_pieces);
   SEGOPS_TRY(context.ParallelFor(num_runs, [&](int64_t r) {
-    SEGOPS_TRY(runs[r].Open(job.out, is_alone));
-    return FillRun(context, job, PartBegin(size, num_runs, r), PartBegin(size, num_runs, r + 1),
-                   runs[r]);
+    SEGOPS_TRY(runs[r].Open(0, job.out.rows, is_alone));
+    return runs[r].AddEntries(PartBegin(size, num_runs, r), PartBegin(size, num_runs, r + 1));
   }));
   if (is_alone) {
-    runs[0].Finish(job.out);
+    runs[0].Finish();
     return {};
   }
   return ForEachRange(

@@ -1,7 +1,5 @@
 #include <vector>
 
-#include "cc/core/checks.h"
-#include "cc/cpu/ranges.h"
 #include "cc/cpu/running_sums.h"
 
 namespace segops {
@@ -13,19 +11,13 @@ constexpr int64_t kSamplesPerOwner = 128;
 
 // Folds the entries of segments [first, end) in their order.
 Status RunOwner(CpuContext& context, const ScatterJob& job, int64_t first, int64_t end) {
-  const Matrix out = job.out.slice(first, end - first);
-  RunningSums sums(context, job, /*in_pieces=*/true);
-  SEGOPS_TRY(sums.Open(out, /*may_use_out=*/true));
-  PickedEntries picked;
-  Status status;
-  job.keys.ForEachBlock(0, job.keys.size(), [&](int64_t entry, const int64_t* keys, int64_t count) {
-    const bool valid =
-        picked.Pick(IndexKernelsFor(context.isa()), job, entry, keys, count, first, end);
-    status = valid ? sums.Add(picked.segments, picked.rows(job)) : BadValue();
-    return status.ok();
-  });
-  if (status.ok()) sums.Finish(out);
-  return status;
+  // Pieces let float32 sums stay in the output.
+  RunningSums sums(context, job,
+                   job.NeedsCounts() || ComputeType(job.table.dtype) == DType::kFloat32);
+  SEGOPS_TRY(sums.Open(first, end, /*may_use_out=*/true));
+  SEGOPS_TRY(sums.AddEntries(0, job.keys.size()));
+  sums.Finish();
+  return {};
 }
 
 // Ranges of segments with about equal work, judged from a sample. No result depends on them.
@@ -50,9 +42,7 @@ std::vector<int64_t> ShareSegments(const Keys& keys, int64_t owners) {
 }  // namespace
 
 Status ScatterBySegments(CpuContext& context, const ScatterJob& job) {
-  const int64_t tasks =
-      TaskCount(job.keys.size() + job.out.rows, job.out.row_bytes() + kEntryOverhead);
-  const int64_t owners = std::min<int64_t>({tasks, context.num_threads(), kMaxOwners});
+  const int64_t owners = std::min<int64_t>({job.MostTasks(), context.num_threads(), kMaxOwners});
   const std::vector<int64_t> bounds = ShareSegments(job.keys, owners);
   return context.ParallelFor(owners, [&](int64_t owner) {
     if (bounds[owner] == bounds[owner + 1]) return Status();

@@ -146,6 +146,35 @@ int64_t FindChanges(const int64_t* keys, int64_t count, int64_t previous, int32_
   return found;
 }
 
+int64_t Pick(const int64_t* keys, int64_t count, int64_t limit, int64_t first, int64_t end,
+             int64_t first_position, int64_t* positions, int64_t* picked) {
+  int64_t i = 0, found = 0;
+  if constexpr (kIndexLanes > 2) {
+    const IndexTag d;
+    const auto last_valid = hn::Set(d, limit - 1), last = hn::Set(d, end - first - 1);
+    auto position = hn::Iota(d, first_position), signs = hn::Zero(d);
+    for (; i + kIndexLanes <= count; i += kIndexLanes) {
+      hwy::Prefetch(keys + i + kStreamAhead);
+      const auto key = hn::LoadU(d, keys + i), own = hn::Sub(key, hn::Set(d, first));
+      signs = hn::Or(signs, hn::AndNot(key, hn::Sub(last_valid, key)));
+      const auto inside = hn::Not(hn::IsNegative(OutsideSign(own, last)));
+      hn::StoreU(hn::Compress(position, inside), d, positions + found);
+      found += hn::CompressStore(own, inside, d, picked + found);
+      position = hn::Add(position, hn::Set(d, kIndexLanes));
+    }
+    if (!NoneNegative(signs)) return -1;
+  }
+#pragma GCC unroll 4
+  for (; i < count; ++i) {
+    if (keys[i] >= limit) return -1;
+    const uint64_t own = static_cast<uint64_t>(keys[i]) - first;
+    positions[found] = first_position + i;
+    picked[found] = own;
+    found += own < static_cast<uint64_t>(end - first);
+  }
+  return found;
+}
+
 template <class Index>
 bool LocateAs(const Index* rows, int64_t count, const ConstMatrix& matrix, const char** addresses) {
   const IndexTag d;
@@ -190,8 +219,8 @@ void ListRows(int64_t begin, int64_t count, const ConstMatrix& matrix, const cha
   for (int64_t i = 0; i < count; ++i, row += row_bytes) addresses[i] = row;
 }
 
-constexpr IndexKernels kIndexKernels = {&Widen,       &Flatten,    &AllBelow,
-                                        &FindChanges, &LocateRows, &ListRows};
+constexpr IndexKernels kIndexKernels = {&Widen, &Flatten,    &AllBelow, &FindChanges,
+                                        &Pick,  &LocateRows, &ListRows};
 
 }  // namespace segops::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

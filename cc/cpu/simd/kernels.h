@@ -75,6 +75,10 @@ struct IndexKernels {
   bool (*all_below)(const int64_t* keys, int64_t count, int64_t limit);
   // Lists each i where keys[i] differs from the key before it, and returns how many.
   int64_t (*find_changes)(const int64_t* keys, int64_t count, int64_t previous, int32_t* changes);
+  // Lists each key in [first, end), less `first`, and its position, plus `first_position`. Returns
+  // how many, or -1 if a key is not below `limit`. Both lists need room for `count`.
+  int64_t (*pick)(const int64_t* keys, int64_t count, int64_t limit, int64_t first, int64_t end,
+                  int64_t first_position, int64_t* positions, int64_t* picked);
   // The address of each row of `matrix` named. Returns whether all exist.
   bool (*locate_rows)(const IndexArray& rows, int64_t begin, int64_t count,
                       const ConstMatrix& matrix, const char** addresses);

@@ -17,7 +17,7 @@ class Accumulators {
   // Complex numbers and 128-bit integers fit no vector.
   static constexpr bool kHasLanes = sizeof(Wide) <= 8;
   static constexpr int64_t kMostLanes = HWY_MAX_BYTES / sizeof(Wide);
-  using Loop = void (*)(Wide*, const int64_t*, const RowList&);
+  using Loop = int64_t (*)(Wide*, const int64_t*, const RowList&);
 
   // Small unsigned integers would be promoted to int, whose overflow does not wrap.
   static HWY_INLINE Wide Folded(Wide so_far, Wide next) {
@@ -52,49 +52,73 @@ class Accumulators {
 
   // If kExact, the vectors cover a row without overlap.
   template <int64_t kLanes, int64_t kVectors, bool kExact, bool kWeighted>
-  static void ScatterAs(Wide* wide, const int64_t* targets, const RowList& shared_rows) {
+  static int64_t ScatterAs(Wide* wide, const int64_t* targets, const RowList& shared_rows) {
     constexpr int64_t kCols = kExact ? kLanes * kVectors : 0;
+    constexpr bool kFitsLine = kVectors != 0 && kLanes * kVectors * sizeof(Wide) <= kCacheLine;
     const RowList rows = shared_rows;  // A copy that stores cannot alias.
     const int64_t cols = kCols == 0 ? rows.cols : kCols, row_bytes = cols * sizeof(T);
+    // Returns whether the entry filled a piece.
     const auto fold = [&](int64_t i, const char* row) HWY_ATTR {
+      const int64_t target = targets[i];
       FoldRow<kLanes, kVectors, kWeighted>(
-          wide + targets[i] * cols, reinterpret_cast<const T*>(row), cols,
+          wide + target * cols, reinterpret_cast<const T*>(row), cols,
           kWeighted ? static_cast<const Compute*>(rows.weights) + i : nullptr);
+      return HWY_UNLIKELY(rows.piece_sizes != nullptr && ++rows.piece_sizes[target] == 0);
     };
-    const int64_t target_bytes = cols * sizeof(Wide), distance = PrefetchDistance(target_bytes);
+    const int64_t target_bytes = cols * sizeof(Wide);
+    const int64_t distance = std::min(PrefetchDistance(target_bytes), rows.count);
+    const auto prefetch = [&](const void* row, int64_t bytes) HWY_ATTR SEGOPS_PREFETCHES {
+      if constexpr (!kFitsLine) return PrefetchRow(static_cast<const char*>(row), bytes);
+      __builtin_prefetch(row);
+      if (kCols == 0 || kCols == 3) __builtin_prefetch(static_cast<const char*>(row) + bytes - 1);
+    };
+    const bool far = rows.far && (rows.addresses != nullptr || target_bytes <= 2 * kCacheLine);
     const auto prefetch_target = [&](int64_t i) HWY_ATTR SEGOPS_PREFETCHES {
-      PrefetchRow(reinterpret_cast<char*>(wide + targets[std::min(i, rows.count - 1)] * cols),
-                  target_bytes);
+      prefetch(wide + targets[i] * cols, target_bytes);
     };
+    for (int64_t i = 0; far && i < distance; ++i) prefetch_target(i);
+    const int64_t far_until = far ? rows.count - distance : 0;
+
     int64_t i = 0;
     if (rows.addresses != nullptr) {
-      const auto prefetch = [&](int64_t i) HWY_ATTR SEGOPS_PREFETCHES {
-        rows.read_once ? PrefetchRow<true>(rows.addresses[i], row_bytes)
-                       : PrefetchRow(rows.addresses[i], row_bytes);
-        if (rows.far) prefetch_target(i);
+      const auto prefetch_source = [&](int64_t i) HWY_ATTR SEGOPS_PREFETCHES {
+        !kFitsLine&& rows.read_once ? PrefetchRow<true>(rows.addresses[i], row_bytes)
+                                    : prefetch(rows.addresses[i], row_bytes);
       };
-      for (int64_t ahead = 0; ahead < std::min(distance, rows.count); ++ahead) prefetch(ahead);
+      for (int64_t ahead = 0; ahead < distance; ++ahead) prefetch_source(ahead);
       for (; i < rows.count; ++i) {
-        prefetch(i + distance);
-        fold(i, rows.addresses[i]);
+        prefetch_source(i + distance);
+        if (i < far_until) prefetch_target(i + distance);
+        if (fold(i, rows.addresses[i])) break;
       }
+      return i;
     }
-    constexpr bool kUnrolls = kCols == 1 || (kCols != 0 && std::is_same_v<Wide, double>);
-    for (constexpr int64_t kGroup = 8; kUnrolls && i + kGroup <= rows.count; i += kGroup) {
+    constexpr int64_t kGroup = 8, kAhead = 256;
+    for (; kCols != 0 && i + kGroup <= rows.count; i += kGroup) {
       // Later keys and rows often follow these, and would else load with nothing to overlap.
-      constexpr int64_t kAhead = 1024;
-      hwy::Prefetch(targets + i + kAhead);
-      for (int64_t b = 0; b < kGroup * row_bytes; b += kCacheLine) {
-        hwy::Prefetch(rows.first + i * row_bytes + kAhead * sizeof(T) + b);
+      const char* keys_ahead = reinterpret_cast<const char*>(targets + i + 2 * kAhead);
+      const char* rows_ahead = rows.first + i * row_bytes + kAhead * 8;
+      constexpr int64_t kBytes = hwy::RoundUpTo(kGroup * kCols * sizeof(T), kCacheLine);
+      if (far) {
+        PrefetchRow<true>(keys_ahead, kCacheLine);
+        PrefetchRow<true>(rows_ahead, kBytes);
+      } else {
+        PrefetchRow(keys_ahead, kCacheLine);
+        PrefetchRow(rows_ahead, kBytes);
       }
-      HWY_UNROLL(8)
-      for (int64_t j = 0; j < kGroup; ++j) fold(i + j, rows.first + (i + j) * row_bytes);
+      if (i + kGroup <= far_until) {
+        for (int64_t j = 0; j < kGroup; ++j) prefetch_target(i + j + distance);
+      }
+      HWY_UNROLL(4)
+      for (int64_t j = 0; j < kGroup; ++j) {
+        if (fold(i + j, rows.first + (i + j) * row_bytes)) return i + j;
+      }
     }
-    const bool prefetches_targets = rows.far && target_bytes <= 2 * kCacheLine;
     for (; i < rows.count; ++i) {
-      if (prefetches_targets) prefetch_target(i + distance);
-      fold(i, rows.first + i * row_bytes);
+      if (i < far_until) prefetch_target(i + distance);
+      if (fold(i, rows.first + i * row_bytes)) break;
     }
+    return i;
   }
 
   // Only float32 gets a loop for each number of vectors, to bound the build time.
@@ -116,7 +140,7 @@ class Accumulators {
       return &ScatterAs<1, 1, true, kWeighted>;
     } else {
       if (cols < kLanes) return LoopFor<kWeighted, std::min<int64_t>(kLanes / 2, 8)>(cols);
-      if constexpr (kLanes <= 4 && std::is_floating_point_v<T>) {
+      if constexpr (kLanes <= 8 && sizeof(Wide) >= 4) {
         if (cols == kLanes) return &ScatterAs<kLanes, 1, true, kWeighted>;
       }
       if constexpr (kLanes == 2) {
@@ -131,12 +155,12 @@ class Accumulators {
     }
   }
 
-  static void Scatter(void* memory, const int64_t* targets, const RowList& rows) {
+  static int64_t Scatter(void* memory, const int64_t* targets, const RowList& rows) {
     Wide* wide = static_cast<Wide*>(memory);
     if constexpr (kIsFloat && kFold == Fold::kAdd) {
       if (rows.weights != nullptr) return LoopFor<true>(rows.cols)(wide, targets, rows);
     }
-    LoopFor<false>(rows.cols)(wide, targets, rows);
+    return LoopFor<false>(rows.cols)(wide, targets, rows);
   }
 
   // The other types have a ReduceKernel.

@@ -17,15 +17,17 @@ struct RowList {
   const void* weights;  // Null, unless this is a sum of floats.
   int64_t count;
   int64_t cols;
-  bool read_once = false;  // Whether no row comes again.
-  bool far = false;        // Whether the accumulators are too many to stay in cache.
+  bool read_once = false;          // Whether no row comes again.
+  bool far = false;                // Whether the accumulators are too many to stay in cache.
+  uint8_t* piece_sizes = nullptr;  // A count of entries for each row of accumulators.
 };
 
 struct WideKernels {
   int64_t element_size;
   void (*clear)(void* wide, int64_t size);
-  // Folds entry i into row targets[i] of `wide`.
-  void (*scatter)(void* wide, const int64_t* targets, const RowList& rows);
+  // Folds entry i into row targets[i] of `wide`. Returns the first entry that makes its piece's
+  // size wrap to 0, after which it stops, or else rows.count.
+  int64_t (*scatter)(void* wide, const int64_t* targets, const RowList& rows);
   // Folds scalars [offsets[s], offsets[s + 1]) into element s of `wide`.
   void (*fold_runs)(void* wide, const int64_t* offsets, int64_t num_runs, const void* scalars);
   void (*merge)(void* wide, const void* other, int64_t size);
