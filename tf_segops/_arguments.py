@@ -51,13 +51,6 @@ def as_size(size: TensorLike) -> Any:
     return size if type(size) is int and abs(size) < 2**31 else as_ids(size)
 
 
-def as_weights(weights: TensorLike, data_type: tf.DType) -> tf.Tensor:
-    dtype = compute_type(data_type)
-    if not isinstance(weights, tf.Tensor):
-        weights = tf.convert_to_tensor(weights, dtype_hint=dtype)
-    return cast(weights, dtype)
-
-
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")

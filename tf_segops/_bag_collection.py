@@ -7,9 +7,10 @@ from typing import Any
 import tensorflow as tf
 
 from tf_segops import _ops
-from tf_segops._arguments import LINEAR_COMBINERS, TensorLike, as_weights, cast, optional
+from tf_segops._arguments import LINEAR_COMBINERS, TensorLike, cast, optional
 from tf_segops._bags import as_bags
 from tf_segops._embedding_bag import look_up
+from tf_segops._halves import as_weights
 from tf_segops._table import Table, shards_of
 
 

@@ -6,9 +6,10 @@ from typing import Any
 import tensorflow as tf
 
 from tf_segops import _ops, _private
-from tf_segops._arguments import LINEAR_COMBINERS, TensorLike, as_weights, check_choice
+from tf_segops._arguments import LINEAR_COMBINERS, TensorLike, check_choice
 from tf_segops._bags import Bags, as_bags
 from tf_segops._entries import Entries, gather_rows, sum_by_segment
+from tf_segops._halves import as_weights
 from tf_segops._lookup import Lookup, shaped_as_bags
 from tf_segops._scattered_shards import reduce_entries
 from tf_segops._shapes import as_int64, count_rows, per_row

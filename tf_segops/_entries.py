@@ -12,6 +12,8 @@ from tf_segops._arguments import cast, compute_type, optional
 from tf_segops._shapes import as_int64, as_shape, count_rows, shape_of, shape_tensor
 from tf_segops._table import is_handle
 
+_expand_dims = _private.bind_op("ExpandDims", tf.expand_dims, {})
+
 
 @dataclasses.dataclass(frozen=True)
 class Entries:
@@ -67,7 +69,7 @@ class Slices(tf.IndexedSlices):  # type: ignore[misc]
 def spread(per_segment: tf.Tensor, entries: Entries) -> tf.Tensor:
     """Each entry's row of `per_segment`, and zeros for a dropped entry."""
     return _ops.gather_nd.on_tensors(bad_indices_policy="IGNORE", sparse_gradient=False)(
-        per_segment, tf.raw_ops.ExpandDims(input=entries.segment_ids, axis=-1)
+        per_segment, _expand_dims(entries.segment_ids, -1)
     )
 
 

@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from tf_segops import _ops, _private
-from tf_segops._arguments import compute_type
+from tf_segops._arguments import TensorLike, cast, compute_type
 
 
 def widen(tensor: tf.Tensor) -> tf.Tensor:
@@ -17,3 +17,10 @@ def narrow(tensor: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     if _private.is_tracing_for_xla():
         return tf.cast(tensor, dtype)  # Which XLA can fuse with its neighbours.
     return _ops.convert(Tout=dtype)(tensor)
+
+
+def as_weights(weights: TensorLike, data_type: tf.DType) -> tf.Tensor:
+    dtype = compute_type(data_type)
+    if not isinstance(weights, tf.Tensor):
+        weights = tf.convert_to_tensor(weights, dtype_hint=dtype)
+    return cast(widen(weights), dtype)

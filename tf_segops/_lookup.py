@@ -45,7 +45,10 @@ class Lookup:
         elif rules["layout"] == "ragged":
             shape = [shape_of(self.partition[0])[0] - 1]
         else:
-            shape = self.dense_shape[0][: 1 if rules["layout"] == "sparse_rows" else -1]
+            # Slicing even an eager tensor takes longer than a small gradient.
+            static = tf.get_static_value(self.dense_shape[0])
+            sizes = self.dense_shape[0] if static is None else static.tolist()
+            shape = sizes[: 1 if rules["layout"] == "sparse_rows" else -1]
         num_bags = math.prod(shape) if isinstance(shape, list) else tf.reduce_prod(shape)
         entries = Entries(
             flatten(bag_numbers),

@@ -9,10 +9,10 @@ from tf_segops._arguments import (
     TensorLike,
     as_ids,
     as_size,
-    as_weights,
     check_choice,
     optional,
 )
+from tf_segops._halves import as_weights
 from tf_segops._table import Table
 
 

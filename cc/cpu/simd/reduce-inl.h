@@ -140,6 +140,7 @@ class KernelChoice {
     if (format.contiguous_scalars) return &ReduceScalars<T, kFold>;
     if (format.cols < kFullLanes<T>) return Narrow<kFullLanes<T> / 2>(format.cols);
     const int64_t vectors = (format.cols + kFullLanes<T> - 1) / kFullLanes<T>;
+    if constexpr (!kEverySize) return Wide<kMaxVectors>(vectors);
     const int64_t tiles = (vectors + kMaxVectors - 1) / kMaxVectors;
     return Wide<kMaxVectors>((vectors + tiles - 1) / tiles);
   }
@@ -147,7 +148,7 @@ class KernelChoice {
  private:
   static constexpr bool kEverySize =
       kFold == Fold::kAdd ? hwy::IsFloat<ComputeT<T>>() : std::is_same_v<T, float> && !kWeighted;
-  static constexpr int64_t kMaxVectors = kEverySize ? 8 : 4;
+  static constexpr int64_t kMaxVectors = sizeof(ComputeT<T>) >= 4 ? 8 : 4;
 
   template <int64_t kLanes>
   static ReduceKernel Narrow(int64_t cols) {
