@@ -33,6 +33,7 @@ ON_EVERY_DEVICE = {
     "test_gather_nd",
     "test_gradients",
     "test_graphs",
+    "test_halves",
     "test_lookups",
     "test_optimizers",
     "test_segments",

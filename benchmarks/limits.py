@@ -5,6 +5,7 @@ Needs 16 GB of memory. Usage: python -m benchmarks.limits
 
 import ctypes
 import re
+import sys
 import timeit
 from pathlib import Path
 
@@ -108,7 +109,9 @@ def growth():
 
 def main():
     for check in many_entries, large_table, large_outputs, long_join:
-        print(f"{check.__name__}: {'right' if check() else 'WRONG'}", flush=True)
+        if not check():
+            sys.exit(f"{check.__name__}: wrong")
+        print(f"{check.__name__}: right", flush=True)
     memory_over_calls()
     growth()
 

@@ -20,7 +20,7 @@ from tensorflow.python.framework import op_def_registry
 
 import tf_segops as so
 from tests.test_op_definitions import current
-from tf_segops import _library
+from tf_segops import _library, _private
 from tf_segops._arguments import COMBINERS
 
 ANONYMOUS = context.anonymous_name()
@@ -164,6 +164,10 @@ def call(rng, op, attrs):
             return outputs if op.output_arg else None
 
         return tf.function(in_graph, autograph=False, jit_compile=rng.random() < 0.5)()
+    if rng.random() < 0.2:  # As the wrappers call it, perhaps straight on its kernel.
+        inputs = {arg.name: arguments.pop(arg.name) for arg in op.input_arg}
+        bound = _private.bind_op(op.name, lambda *_, **rest: run(**inputs, **rest), arguments)
+        return bound(*inputs.values())
     return run(**arguments)
 
 

@@ -16,6 +16,7 @@ FLOATS = [tf.float16, tf.bfloat16, tf.float32, tf.float64]
 INTEGERS = [tf.int8, tf.int16, tf.int32, tf.int64, tf.uint8, tf.uint16, tf.uint32, tf.uint64]
 COMPLEX = [tf.complex64, tf.complex128]
 HALVES = FLOATS[:2]
+TABLE = np.float32([[1, 2], [3, 4], [5, 6], [7, 8]])
 # One rounding to a half type, or a few in the others.
 TOLERANCE = {tf.float16: 1e-3, tf.bfloat16: 8e-3, tf.float32: 1e-5, tf.float64: 1e-12}
 

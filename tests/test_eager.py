@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 import tf_segops as so
+from tests.cases import CASES, IDS, X
 from tests.helpers import as_list
 from tf_segops import _private
 
@@ -32,6 +33,15 @@ def test_plain_calls_skip_the_runtime(dispatched):
     assert result.device == tf.add(1, 1).device
     assert as_list(so.embedding_bag(tf.Variable([[1.0], [3.0]]), [[0, 1]])) == [[2]]
     assert not dispatched
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_both_routes_give_the_same_bits(name, dispatched):
+    direct = CASES[name](X, IDS)
+    assert not dispatched
+    with tf.GradientTape():
+        assert as_list(CASES[name](X, IDS)) == as_list(direct)
+    assert dispatched
 
 
 def test_a_tape_records_the_call(dispatched):

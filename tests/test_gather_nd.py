@@ -8,6 +8,7 @@ import tf_segops as so
 from tests import reference
 from tests.helpers import (
     HALVES,
+    TABLE,
     as_list,
     assert_close,
     check_derivatives,
@@ -19,7 +20,6 @@ from tests.helpers import (
     with_unknown_shapes,
 )
 
-TABLE = np.float32([[1, 2], [3, 4], [5, 6], [7, 8]])
 RAGGED = tf.ragged.constant([[[1.0, 2], [3]], [], [[], [4, 5, 6]]])
 
 

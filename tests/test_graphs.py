@@ -21,7 +21,6 @@ from tests.helpers import (
     row_shapes,
     traced,
 )
-from tf_segops import _halves
 
 counts = st.sampled_from([0, 1, 7, 40, 3000])
 
@@ -142,16 +141,3 @@ def test_softmax_keeps_a_masked_entrys_gradient_from_the_others():
     logits, upstream = [0.0, 0.0, -np.inf, 1.0], tf.constant([1.0, 0.0, np.nan, np.nan])
     got = gradient(lambda x: so.segment_softmax(x, [0, 0, 0, -1], 1), np.float32(logits), upstream)
     assert as_list(got) == [0.25, -0.25, 0, 0]
-
-
-@pytest.mark.parametrize("dtype", [tf.float16, tf.bfloat16])
-def test_half_types_convert_as_stock_casts_them(dtype):
-    every_half = tf.bitcast(np.arange(1 << 16).astype(np.uint16)[1:], dtype)
-    floats = np.random.default_rng(0).normal(size=1001) * np.logspace(-8, 8, 1001)
-    floats = tf.constant([*floats, np.inf, -np.inf, np.nan], tf.float32)
-    for got, want in (
-        (_halves.widen(every_half), tf.cast(every_half, tf.float32)),
-        (_halves.narrow(floats, dtype), tf.cast(floats, dtype)),
-    ):
-        assert got.dtype == want.dtype
-        np.testing.assert_array_equal(tf.cast(got, tf.float32), tf.cast(want, tf.float32))

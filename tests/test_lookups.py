@@ -10,6 +10,7 @@ import tf_segops as so
 from tests import reference
 from tests.helpers import (
     FLOATS,
+    TABLE,
     as_list,
     assert_close,
     gradient,
@@ -23,7 +24,6 @@ from tests.helpers import (
     traced,
 )
 
-TABLE = np.float32([[1, 2], [3, 4], [5, 6], [7, 8]])
 ROWS = 7
 max_norms = st.sampled_from([None, 1.25])
 linear_combiners = st.sampled_from(["sum", "mean", "sqrtn"])

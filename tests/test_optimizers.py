@@ -4,7 +4,8 @@ import pytest
 import tensorflow as tf
 
 import tf_segops as so
-from tests.helpers import as_list, raises_invalid
+from tests.helpers import FLOATS, as_list, assert_close, raises_invalid
+from tests.reference import widen
 
 ROWS = 20
 PAIRS = {
@@ -92,6 +93,22 @@ def test_many_skewed_rows_across_threads():
     )
     np.subtract.at(sums, rows, values)
     np.testing.assert_allclose(table, sums, atol=1e-9)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("width", [1, 3, 8, 15, 16, 31, 33, 63, 64, 300])
+def test_every_row_width_updates_its_rows_and_no_others(width, dtype):
+    rng = np.random.default_rng(0)
+    rows, start = rng.permutation(6000)[:5000], rng.uniform(1, 2, (6000, width))
+    values = tf.cast(rng.uniform(-1, 1, (5000, width)), dtype)
+    table, optimizer = tf.Variable(tf.cast(start, dtype)), so.optimizers.Adagrad(0.5, 0.25, 0)
+    want, grad = widen(table), widen(values)
+    optimizer.apply([tf.IndexedSlices(values, tf.constant(rows))], [table])
+    squares = np.full_like(want, 0.25)
+    squares[rows] += grad**2
+    want[rows] -= 0.5 * grad / np.sqrt(squares[rows])
+    assert_close(table, want)
+    assert_close(optimizer.variables[-1], squares)
 
 
 def lookup_step(ids, upstream, weights=None):
@@ -195,8 +212,7 @@ def test_a_checkpoint_resumes_training(name, tmp_path):
 @pytest.mark.parametrize("wrap", [lambda step: step, tf.function], ids=["eager", "traced"])
 def test_a_setting_may_be_a_variable(wrap):
     got = train(so.optimizers.LazyAdam(0.1, beta_1=tf.Variable(0.5)), wrap=wrap)
-    for own, want in zip(got, train(so.optimizers.LazyAdam(0.1, beta_1=0.5)), strict=True):
-        np.testing.assert_allclose(own, want, rtol=1e-6)
+    np.testing.assert_allclose(got, train(so.optimizers.LazyAdam(0.1, beta_1=0.5)), rtol=1e-6)
 
 
 def test_a_complex_variable():

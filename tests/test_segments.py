@@ -13,6 +13,7 @@ from tests.helpers import (
     FLOATS,
     HALVES,
     INTEGERS,
+    TABLE,
     as_list,
     assert_close,
     id_types,
@@ -26,7 +27,6 @@ from tests.helpers import (
 )
 
 NAN, INF = np.nan, np.inf
-TABLE = np.float32([[1, 2], [3, 4], [5, 6], [7, 8]])
 sizes = st.integers(0, 12)
 each_layout = pytest.mark.parametrize("width", [1, 3, 20, 40])
 

@@ -6,10 +6,17 @@ import pytest
 import tensorflow as tf
 
 import tf_segops as so
-from tests.helpers import as_list, assert_close, check_derivatives, gradient, ragged, run_python
+from tests.helpers import (
+    TABLE,
+    as_list,
+    assert_close,
+    check_derivatives,
+    gradient,
+    ragged,
+    run_python,
+)
 from tf_segops._bag_collection import Feature, look_up_features
 
-TABLE = np.float32([[1, 2], [3, 4], [5, 6], [7, 8]])
 BAGS = ragged([[0, 2], [3]])
 WEIGHTS = BAGS.with_values([1.0, 2, 3])
 READERS = {

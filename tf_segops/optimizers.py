@@ -175,5 +175,8 @@ class LossScaleOptimizer(keras.optimizers.LossScaleOptimizer):  # type: ignore[m
     """
 
     def check_finite(self, grads: list[Any]) -> tf.Tensor:
-        faults = 1.0 - tf.cast(super().check_finite(_values(grads)), tf.float32)
-        return tf.distribute.get_replica_context().all_reduce("SUM", faults) == 0
+        finite = super().check_finite(_values(grads))
+        replica = tf.distribute.get_replica_context()
+        if replica.num_replicas_in_sync == 1:
+            return finite
+        return replica.all_reduce("SUM", 1.0 - tf.cast(finite, tf.float32)) == 0

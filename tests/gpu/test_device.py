@@ -128,3 +128,17 @@ def test_threads_get_their_own_sizes():
     with ThreadPoolExecutor(8) as pool:
         results = list(pool.map(call, range(1, 100)))
     assert results == [[1] + [0] * (last - 1) + [2] for last in range(1, 100)]
+
+
+def test_an_unobserved_call_is_placed_as_any_other():
+    on_gpu, on_host, ids = tf.identity(X), on_cpu(tf.identity, X), on_cpu(tf.identity, IDS)
+
+    def calls():  # On another thread, out of this test's device scope and op callback.
+        reduce = so.math.unsorted_segment_sum
+        return reduce(on_host, ids, 4), on_cpu(reduce, on_gpu, ids, 4)
+
+    with ThreadPoolExecutor(1) as pool:
+        by_default, by_request = pool.submit(calls).result()
+    assert "GPU" in by_default.device
+    assert "CPU" in by_request.device
+    assert_same(by_default, by_request)

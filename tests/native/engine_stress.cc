@@ -287,8 +287,8 @@ class Round {
   const Isa isa_ = SupportedIsas()[random_.Below(SupportedIsas().size())];
   const DType dtype_ = static_cast<DType>(random_.Below(random_.OneIn(2) ? 14 : 4));
   const int64_t cols_ = 1 + random_.Below(random_.OneIn(2) ? 3 : random_.OneIn(2) ? 20 : 140);
-  // One round in eight is large enough for threads.
-  const int64_t count_ = random_.Below(random_.OneIn(8) ? 800'000 / (cols_ + 8) : 600);
+  // One round in twelve is large enough for threads, even in a scatter.
+  const int64_t count_ = random_.Below(random_.OneIn(12) ? 2'400'000 / (cols_ + 8) : 600);
   const int64_t segments_ =
       1 + random_.Below(random_.OneIn(2) ? 6 : std::min<int64_t>(30'000, 300'000 / cols_));
   const int64_t num_rows_ = 1 + random_.Below(random_.OneIn(2) ? 50 : 100'000 / cols_);
