@@ -1,4 +1,5 @@
 // An optimizer's step is a fold of gradients by row, whose sink updates the row.
+#include "cc/core/random_rounding.h"
 #include "cuda/engine.h"
 #include "cuda/float_rows.h"
 #include "cuda/grouping.h"
@@ -18,54 +19,72 @@ struct RowKeys {
   }
 };
 
-template <class Format>
+template <class Format, class SlotFormat>
 struct UpdateRow {
   using T = typename Format::Compute;
 
   UpdateRule rule;
   const T* step_size;
   UpdateConstants<T> constants;
-  char* arrays[1 + kMaxSlots];  // The variable, then its slots.
-  int64_t row_bytes;
+  char* variable;
+  char* slots[kMaxSlots];
+  int64_t cols;
+  bool rounds_at_random;
+  uint32_t rounding_seed;
   const int* flag;  // Final before the fold begins, since grouping has seen every row.
 
   template <class Value, int kWidth>
   SEGOPS_DEVICE void operator()(int64_t col, const Value (&grads)[kWidth],
                                 const Tally& tally) const {
     using Lane = Vector<Format, kWidth>;
+    using SlotLane = Vector<SlotFormat, kWidth>;
     if (*flag != 0) return;
-    const int64_t offset = tally.key * row_bytes;
-    typename Lane::Raw loaded[1 + kMaxSlots] = {};
+    const int64_t position = tally.key * cols + col;
+    const typename Lane::Raw loaded = Lane::Load(variable, position);
+    typename SlotLane::Raw loaded_slots[kMaxSlots] = {};
     SEGOPS_UNROLL
-    for (int a = 0; a <= kMaxSlots; ++a) {
-      if (a <= SlotCount(rule)) loaded[a] = Lane::Load(arrays[a] + offset, col);
+    for (int s = 0; s < kMaxSlots; ++s) {
+      if (s < SlotCount(rule)) loaded_slots[s] = SlotLane::Load(slots[s], position);
     }
     const T step = *step_size;
-    T updated[1 + kMaxSlots][kWidth];
+    T updated[kWidth], updated_slots[kMaxSlots][kWidth];
     SEGOPS_UNROLL
     for (int i = 0; i < kWidth; ++i) {
-      T cell[1 + kMaxSlots];
+      T value = Lane::Get(loaded, i), cell[kMaxSlots];
       SEGOPS_UNROLL
-      for (int a = 0; a <= kMaxSlots; ++a) cell[a] = Lane::Get(loaded[a], i);
-      Step(step, grads[i], cell[0], cell + 1);
+      for (int s = 0; s < kMaxSlots; ++s) cell[s] = SlotLane::Get(loaded_slots[s], i);
+      Step(step, grads[i], value, cell);
+      updated[i] = Round(value, position + i);
       SEGOPS_UNROLL
-      for (int a = 0; a <= kMaxSlots; ++a) updated[a][i] = cell[a];
+      for (int s = 0; s < kMaxSlots; ++s) updated_slots[s][i] = cell[s];
     }
+    Lane::Store(updated, variable, position);
     SEGOPS_UNROLL
-    for (int a = 0; a <= kMaxSlots; ++a) {
-      if (a <= SlotCount(rule)) Lane::Store(updated[a], arrays[a] + offset, col);
+    for (int s = 0; s < kMaxSlots; ++s) {
+      if (s < SlotCount(rule)) SlotLane::Store(updated_slots[s], slots[s], position);
     }
   }
 
-  SEGOPS_DEVICE void Step(T step, T grad, T& value, T* slots) const {
+  SEGOPS_DEVICE T Round(T value, [[maybe_unused]] int64_t position) const {
+    if constexpr (Format::kBytes == 2) {
+      constexpr bool kIsBFloat16 = std::is_same_v<Format, HalfFloat<BFloat16Conversions>>;
+      if (rounds_at_random) {
+        value = BitCast<float>(
+            RoundAtRandom<kIsBFloat16>(BitCast<uint32_t>(value), rounding_seed, position));
+      }
+    }
+    return value;
+  }
+
+  SEGOPS_DEVICE void Step(T step, T grad, T& value, T* cell) const {
     if (rule == UpdateRule::kSgd) {
-      ApplyUpdate<UpdateRule::kSgd>(step, constants, grad, value, slots);
+      ApplyUpdate<UpdateRule::kSgd>(step, constants, grad, value, cell);
     } else if (rule == UpdateRule::kAdagrad) {
-      ApplyUpdate<UpdateRule::kAdagrad>(step, constants, grad, value, slots);
+      ApplyUpdate<UpdateRule::kAdagrad>(step, constants, grad, value, cell);
     } else if (rule == UpdateRule::kAdam) {
-      ApplyUpdate<UpdateRule::kAdam>(step, constants, grad, value, slots);
+      ApplyUpdate<UpdateRule::kAdam>(step, constants, grad, value, cell);
     } else {
-      ApplyUpdate<UpdateRule::kAmsGrad>(step, constants, grad, value, slots);
+      ApplyUpdate<UpdateRule::kAmsGrad>(step, constants, grad, value, cell);
     }
   }
 };
@@ -91,6 +110,26 @@ SortedEntries GroupGradients(Execution& execution, const RowUpdate& update) {
   return Sort(execution, KeyEntries(execution, keys, Grouping::KeepingAll(count, num_rows)));
 }
 
+template <class Format, class SlotFormat, int kWidth>
+void FoldIntoRows(Execution& execution, const SortedEntries& sorted, const TableRows& grads,
+                  const RowUpdate& update) {
+  using T = typename Format::Compute;
+  const auto& [epsilon, first_rate, second_rate] = update.constants;
+  const UpdateRow<Format, SlotFormat> sink{
+      update.rule,
+      static_cast<const T*>(update.step_size),
+      {static_cast<T>(epsilon), static_cast<T>(first_rate), static_cast<T>(second_rate)},
+      update.variable.data,
+      {update.slots[0].data, update.slots[1].data, update.slots[2].data},
+      update.variable.cols,
+      update.rounding_seed.has_value(),
+      update.rounding_seed.value_or(0),
+      execution.Flag()};
+  // The sink is compiled once for each entry in flight, and has loads of its own.
+  FoldRuns<Fold::kAdd>(execution, sorted, update.variable.cols, FloatRows<Format, kWidth, 2>{grads},
+                       sink);
+}
+
 }  // namespace
 
 Status GpuEngine::UpdateRows(const RowUpdate& update) {
@@ -108,18 +147,15 @@ Status GpuEngine::UpdateRows(const RowUpdate& update) {
   }
   VisitVector(variable.dtype, alignment, [&](auto format, auto width) {
     using Format = decltype(format);
-    using T = typename Format::Compute;
-    const auto& [epsilon, first_rate, second_rate] = update.constants;
-    const UpdateRow<Format> sink{
-        update.rule,
-        static_cast<const T*>(update.step_size),
-        {static_cast<T>(epsilon), static_cast<T>(first_rate), static_cast<T>(second_rate)},
-        {variable.data, update.slots[0].data, update.slots[1].data, update.slots[2].data},
-        variable.row_bytes(),
-        execution_.Flag()};
-    // The sink is compiled once for each entry in flight, and has loads of its own.
-    FoldRuns<Fold::kAdd>(execution_, sorted, variable.cols,
-                         FloatRows<Format, decltype(width)::value, 2>{grads}, sink);
+    using Wide = NativeFloat<typename Format::Compute>;
+    constexpr int kWidth = decltype(width)::value;
+    if (SlotCount(update.rule) > 0 && update.slots[0].dtype == variable.dtype) {
+      FoldIntoRows<Format, Format, kWidth>(execution_, sorted, grads, update);
+    } else {
+      // A vector of the slots is then as long as any other.
+      constexpr int kWideWidth = std::min<int>(kWidth, kVectorBytes / Wide::kBytes);
+      FoldIntoRows<Format, Wide, kWideWidth>(execution_, sorted, grads, update);
+    }
   });
   return {};
 }

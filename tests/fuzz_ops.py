@@ -136,7 +136,7 @@ def call(rng, op, attrs):
     def one(dtype, name):
         if dtype != tf.resource:
             return tensor(rng, dtype, name, style)
-        dtype = attrs.get("T", attrs.get("dtype")) if rng.random() < 0.95 else tf.int8
+        dtype = attrs.get("T", attrs.get("dtype", tf.float32)) if rng.random() < 0.95 else tf.int8
         variables.append(tf.raw_ops.VarHandleOp(dtype=dtype, shape=None, shared_name=ANONYMOUS))
         if rng.random() < 0.98:
             tf.raw_ops.AssignVariableOp(

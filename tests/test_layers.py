@@ -107,7 +107,7 @@ def test_a_collection_is_one_op_with_one_gradient_per_table():
     slices = gradient(lambda _: layer(FEATURES), layer.embeddings["shared"].value)
     assert (as_list(slices.indices), as_list(slices.values)) == ([1, 2, 3], [[1.5], [2], [1.5]])
     ops = [op.type for op in traced(lambda: layer(FEATURES))["a"].graph.get_operations()]
-    assert [op for op in ops if "Bag" in op] == ["Segops>EmbeddingBagCollection"]
+    assert [op for op in ops if "Bag" in op] == ["Segops>ResourceEmbeddingBagCollection"]
 
 
 def test_a_collection_takes_masks_for_some_features():

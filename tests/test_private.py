@@ -17,11 +17,11 @@ from tf_segops import _private
 
 def test_no_other_module_uses_private_api():
     users = [
-        path.name
+        path.relative_to(Path(so.__file__).parent).parts[0]
         for path in Path(so.__file__).parent.rglob("*.py")
         if re.search(r"tensorflow\.python|keras\.src", path.read_text())
     ]
-    assert users == ["_private.py"]
+    assert set(users) == {"_private.py", "_runtime", "_keras"}
 
 
 def test_eager_calls_skip_the_generated_wrapper():
@@ -47,17 +47,17 @@ def test_constant_weights_get_no_gradient_op():
     table = tf.Variable([[1.0]])
     types = operations(lambda: gradient(lambda t: so.embedding_bag(t, [[0]], [[2.0]]), table))
     assert "Segops>ResourceEmbeddingBag" in types
-    assert not types & {"Segops>EntryDots", "Segops>Snapshot"}
+    assert "Segops>EntryDots" not in types
 
 
 def test_may_be_differentiated():
     x = tf.constant(1.0)
-    assert not _private.may_be_differentiated([x])
-    assert traced(lambda: _private.may_be_differentiated([x]))
-    with tf.GradientTape() as tape:
-        assert not _private.may_be_differentiated([x])
-        tape.watch(x)
-        assert _private.may_be_differentiated([x])
+    assert not _private.may_be_differentiated(x)
+    assert traced(lambda: _private.may_be_differentiated(x))
+    with tf.GradientTape():
+        assert _private.may_be_differentiated(x)
+    with tf.autodiff.ForwardAccumulator(x, x):
+        assert not _private.may_be_differentiated(x)
 
 
 def test_recomputed_functions_see_their_variables():
@@ -99,10 +99,10 @@ def test_knows_a_function_traced_for_xla():
 def test_slots_come_in_the_order_of_the_update_rule():
     variables, optimizer = (
         [keras.Variable([1.0]) for _ in range(2)],
-        keras.optimizers.Adam(amsgrad=True),
+        so.optimizers.LazyAdam(amsgrad=True),
     )
     optimizer.build(variables)
-    names = [slot.name for slot in _private.optimizer_slots(optimizer, variables[1])]
+    names = [slot.name for slot in optimizer.slots_of(variables[1])]
     for name, kind in zip(names, ["momentum", "velocity", "velocity_hat"], strict=True):
         assert name.endswith(f"{variables[1].name}_{kind}:0")
 

@@ -1,5 +1,6 @@
 """Conversion of the forms that users pass into the tensors that the ops take."""
 
+import reprlib
 from collections.abc import Collection
 from typing import Any, TypeAlias
 
@@ -30,8 +31,21 @@ def cast(tensor: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     return tensor if tensor.dtype is dtype else tf.cast(tensor, dtype)
 
 
-def as_tensor(value: TensorLike) -> tf.Tensor:
-    return value if isinstance(value, tf.Tensor) else tf.convert_to_tensor(value)
+def as_tensor(value: TensorLike, dtype_hint: tf.DType | None = None) -> tf.Tensor:
+    if isinstance(value, tf.Tensor):
+        return value
+    tensor = tf.convert_to_tensor(value, dtype_hint=dtype_hint)
+    # TensorFlow takes the shape from the first list, and if that is empty, looks no further.
+    is_empty_list = isinstance(value, (list, tuple)) and tensor.shape.num_elements() == 0
+    if is_empty_list and not _has_shape(value, tensor.shape.as_list()):
+        raise ValueError(f"the lists in {reprlib.repr(value)} must have one length")
+    return tensor
+
+
+def _has_shape(value: Any, shape: list[int]) -> bool:
+    if not isinstance(value, (list, tuple)):
+        return list(getattr(value, "shape", ())) == shape
+    return [len(value)] == shape[:1] and all(_has_shape(item, shape[1:]) for item in value)
 
 
 def as_ids(ids: TensorLike) -> tf.Tensor:
@@ -41,9 +55,20 @@ def as_ids(ids: TensorLike) -> tf.Tensor:
         return tf.convert_to_tensor(ids)
     if isinstance(ids, np.ndarray) and ids.dtype in _OTHER_ID_TYPES:
         ids = ids.astype(np.int64)
-    tensor = tf.convert_to_tensor(ids)
+    tensor = as_tensor(ids)
     # An empty list has no type of its own.
     return tf.cast(tensor, tf.int32) if tensor.shape.num_elements() == 0 else tensor
+
+
+def from_value(value: Any) -> Any:
+    """Turns what a version 1 session returns for a ragged or sparse tensor back into one."""
+    if isinstance(value, tf.compat.v1.SparseTensorValue):
+        return tf.SparseTensor.from_value(value)
+    if isinstance(value, tf.compat.v1.ragged.RaggedTensorValue):
+        return tf.RaggedTensor.from_nested_row_splits(
+            value.flat_values, value.nested_row_splits, validate=False
+        )
+    return value
 
 
 def as_size(size: TensorLike) -> Any:
@@ -57,8 +82,8 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
 
 
 def as_sparse(name: str, value: object) -> tf.SparseTensor:
-    if isinstance(value, tf.SparseTensor):
+    if isinstance(value, tf.SparseTensor) or isinstance(
+        value := from_value(value), tf.SparseTensor
+    ):
         return value
-    if isinstance(value, tf.compat.v1.SparseTensorValue):
-        return tf.SparseTensor.from_value(value)
     raise TypeError(f"{name} must be a SparseTensor, got {type(value).__name__}")

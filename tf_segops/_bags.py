@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_segops._arguments import TensorLike, as_ids
+from tf_segops._arguments import TensorLike, as_ids, from_value
 from tf_segops._ragged import values_if_splits_match
 
 
@@ -25,6 +25,10 @@ class Bags:
 
 
 def as_bags(ids: TensorLike, weights: TensorLike | None, sparse_layout: str) -> Bags:
+    if not isinstance(ids, (tf.Tensor, tf.RaggedTensor)):
+        ids = from_value(ids)
+    if weights is not None:
+        weights = from_value(weights)
     if isinstance(ids, (list, tuple)):
         ids = ids_from_lists(ids, ragged=isinstance(weights, tf.RaggedTensor))
     if isinstance(ids, tf.RaggedTensor):

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_segops import _ops, _private
+from tf_segops import _ops, _private, _rows_in_use
 from tf_segops._arguments import LINEAR_COMBINERS, TensorLike, check_choice
 from tf_segops._bags import Bags, as_bags
 from tf_segops._entries import Entries, gather_rows, sum_by_segment
@@ -82,11 +82,12 @@ def look_up(
     bags = as_bags(ids, weights, sparse_layout)
     table = Table(shards_of(params))
     is_plain = bags.weights is None and max_norm is None and combiner in LINEAR_COMBINERS
-    if is_plain and not table.is_scattered:
+    if is_plain and not (table.is_scattered or table.is_out_of_reach):
         op = table.bind(_ops.embedding_bag, layout=bags.layout, combiner=combiner, **rules)
         result = op(table.shards, bags.ids, bags.partition, bags.dense_shape, [], [], [], name=name)
     else:
         result = _look_up_scaled(table, bags, combiner, max_norm, name, rules)
+    result = table.as_read(result)
     return result if bags.finish is None else bags.finish(result)
 
 
@@ -101,8 +102,10 @@ def _look_up_scaled(
     """The lookups that take more than one op, or whose gradient may need the table's values."""
     weights = [] if bags.weights is None else [as_weights(bags.weights, table.dtype)]
     limit = [] if max_norm is None else [as_weights(max_norm, tf.float64)]
-    if table.is_scattered and not table.dtype.is_floating:
-        table.snapshot()
+    is_apart = table.is_scattered or table.is_out_of_reach
+    if is_apart and not table.dtype.is_floating:
+        table.read()
+    table.read_if_tangents(weights + limit)
     if weights and not table.dtype.is_floating:
         if combiner != "sum" or max_norm is not None:
             raise TypeError(f"a table of {table.dtype.name} takes weights only in a plain sum")
@@ -110,14 +113,21 @@ def _look_up_scaled(
         entries, shape = _entries_of(table, bags, weights, rules)
         rows = gather_rows(table.shards, table.dtype, entries.rows, entries.segment_ids)
         return shaped_as_bags(sum_by_segment(rows * per_row(entries.weights, rows), entries), shape)
-    if table.is_scattered and table.dtype.is_floating:
+    if is_apart and table.dtype.is_floating:
         entries, shape = _entries_of(table, bags, weights, rules)
         return shaped_as_bags(reduce_entries(table, entries, combiner, limit), shape)
 
-    table.snapshot_for_lookup(combiner, weights, limit)
-    op = table.bind(_ops.embedding_bag, layout=bags.layout, combiner=combiner, **rules)
-    layout = (bags.ids, bags.partition, bags.dense_shape)
-    return op(table.shards, *layout, weights, bags.weight_partition, limit, name=name)
+    lookup = Lookup(
+        table.shards,
+        bags.ids,
+        bags.partition,
+        bags.dense_shape,
+        next(iter(weights), None),
+        combiner,
+        {"layout": bags.layout, **rules},
+        next(iter(limit), None),
+    )
+    return _rows_in_use.run(table, lookup, bags.weight_partition, name)
 
 
 def _entries_of(

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tf_segops import _ops, _private
 from tf_segops._arguments import cast, compute_type, optional
 from tf_segops._shapes import as_int64, as_shape, count_rows, shape_of, shape_tensor
-from tf_segops._table import is_handle
+from tf_segops._table import Table, is_handle
 
 _expand_dims = _private.bind_op("ExpandDims", tf.expand_dims, {})
 
@@ -45,7 +45,7 @@ class Entries:
 
 
 class Slices(tf.IndexedSlices):  # type: ignore[misc]
-    """A sparse gradient that our kernels make dense, if an op needs it so. Stock's is slow."""
+    """A sparse gradient with sorted, unique rows. Our kernels make it dense: stock's are slow."""
 
     # In a graph, builds the dense gradient from what the sparse one is built from, so that the
     # sparse one need not run.
@@ -111,18 +111,22 @@ def gather_rows(
     return reduce(shards, dtype, entries, sparse_gradient=True)
 
 
-def wide_rows(entries: Entries) -> tf.Tensor:
-    """The rows in a type that `IndexedSlices` takes."""
-    assert entries.rows is not None
-    return tf.cast(entries.rows, tf.int32) if entries.rows.dtype is tf.int16 else entries.rows
+def wide_rows(rows: tf.Tensor) -> tf.Tensor:
+    """Row numbers in a type that `IndexedSlices` takes."""
+    return tf.cast(rows, tf.int32) if rows.dtype is tf.int16 else rows
 
 
 def unique_rows(entries: Entries, num_rows: Any) -> tuple[tf.Tensor, Entries]:
     """The sorted rows in use, and the entries renumbered to index just those."""
     rows, positions = _ops.unique_rows()(
-        entries.segment_ids, wide_rows(entries), as_int64(num_rows)
+        entries.segment_ids, wide_rows(entries.rows), as_int64(num_rows)
     )
     return rows, entries.replace(rows=positions)
+
+
+def fetch_rows(table: Table, indices: tf.Tensor, segment_ids: tf.Tensor) -> tf.Tensor:
+    """Narrows a table that is out of reach to the rows in use, and renumbers `indices`."""
+    return table.fetch(wide_rows(indices), segment_ids, as_int64(count_rows(table.shards)))
 
 
 def entry_dots(
@@ -135,7 +139,7 @@ def entry_dots(
     per_head = entries.weights is not None and entries.weights.shape.rank == 2
     return _ops.entry_dots(
         Tdots=compute_type(grad.dtype), sparse_gradient=sparse_gradient, per_head=per_head
-    )(shards, grad, entries.segment_ids, wide_rows(entries))
+    )(shards, grad, entries.segment_ids, wide_rows(entries.rows))
 
 
 def transposed_sum(
@@ -145,7 +149,7 @@ def transposed_sum(
     inputs = (
         grad,
         entries.segment_ids,
-        wide_rows(entries),
+        wide_rows(entries.rows),
         as_int64(count_rows(shards)),
         optional(entries.weights),
     )
@@ -160,11 +164,24 @@ def transposed_sum(
     return list(tf.split(dense, tf.stack([as_int64(shape_of(shard)[0]) for shard in shards])))
 
 
+def merge_repeats(grad: tf.IndexedSlices) -> Slices:
+    rows = wide_rows(grad.indices)
+    num_rows = tf.int64.max if grad.dense_shape is None else grad.dense_shape[0]
+    numbers = Entries(rows, None).numbers()
+    merged = _ops.sparse_transposed_sum()(grad.values, numbers, rows, as_int64(num_rows), [])
+    return Slices(*merged, grad.dense_shape)
+
+
 def slices_per_shard(shards: list[tf.Tensor], values: tf.Tensor, rows: tf.Tensor) -> list[Slices]:
     """Splits the gradient of sorted `rows` of a table."""
     shapes = [shape_tensor(shard) for shard in shards]
     if len(shards) == 1:
-        return [Slices(values, rows, shapes[0])]
+        # A backward function cannot return a tensor of the forward one as it is.
+        graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
+        is_foreign = graph is not None and (
+            not tf.is_symbolic_tensor(rows) or rows.graph is not graph
+        )
+        return [Slices(values, tf.identity(rows) if is_foreign else rows, shapes[0])]
     # Under XLA, tf.split takes no such sizes, and tf.where goes wrong on a dynamic input.
     sizes = tf.stack([as_int64(shape_of(shard)[0]) for shard in shards])
     own_rows, positions, _ = _ops.sparse_split(num_split=len(shards))(

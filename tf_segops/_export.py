@@ -52,7 +52,7 @@ def export(
         return results
 
     archive = keras.export.ExportArchive()
-    archive.track(model)
+    _track(archive, model)
     flat_specs = {name: spec for own in parts for name, spec in own.items()}
     with stock_ops_only() if portable else contextlib.nullcontext():
         for name, function, spec in (
@@ -65,6 +65,28 @@ def export(
                 _refuse_our_ops(graph.as_graph_def())
             archive.add_endpoint(name, endpoint)
         archive.write_out(os.fspath(path), verbose=False)
+
+
+def _track(archive: keras.export.ExportArchive, model: Any) -> None:
+    """As `archive.track(model)`, which would trace each model in it again on dense inputs."""
+    if not model.built:
+        raise ValueError(f"{model.name} must be built before it is exported")
+    for name in ("variables", "trainable_variables", "non_trainable_variables"):
+        getattr(archive, name).extend(variable.value for variable in getattr(model, name))
+    seen, pending = set(), [model]
+    while pending:
+        item = pending.pop()
+        if id(item) in seen:
+            continue
+        seen.add(id(item))
+        if isinstance(item, tf.saved_model.experimental.TrackableResource):
+            archive.track(item)
+        elif isinstance(item, Mapping):
+            pending += item.values()
+        elif isinstance(item, (list, tuple, set)):
+            pending += item
+        elif isinstance(item, tf.__internal__.tracking.AutoTrackable):  # A layer or a module.
+            pending += vars(item).values()
 
 
 def _input_specs(model: Any) -> Any:

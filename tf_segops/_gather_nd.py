@@ -5,7 +5,9 @@ import operator
 import tensorflow as tf
 
 from tf_segops import _ops, _private, _ragged_gather
-from tf_segops._arguments import TensorLike, as_ids, check_choice
+from tf_segops._arguments import TensorLike, as_ids, check_choice, from_value
+from tf_segops._entries import fetch_rows
+from tf_segops._shapes import as_int64, shape_of
 from tf_segops._table import Table
 
 
@@ -30,13 +32,30 @@ def gather_nd(
     check_choice("bad_indices_policy", bad_indices_policy, ("", "DEFAULT", "ERROR", "IGNORE", None))
     policy = "IGNORE" if bad_indices_policy == "IGNORE" else "ERROR"
     if type(batch_dims) is not int:
-        batch_dims = operator.index(tf.get_static_value(batch_dims))
+        static = tf.get_static_value(batch_dims)
+        if static is None:
+            raise ValueError(f"batch_dims must be known while tracing, got {batch_dims!r}")
+        batch_dims = operator.index(static)
+    if not isinstance(params, tf.Tensor) or not isinstance(indices, tf.Tensor):
+        params, indices = from_value(params), from_value(indices)
     if isinstance(indices, tf.RaggedTensor):
         if batch_dims != 0 or indices.flat_values.shape.rank == 1:
             raise ValueError("ragged indices take no batch_dims, and their last axis must be dense")
         return indices.with_flat_values(gather_nd(params, indices.flat_values, 0, name, policy))
     if isinstance(params, tf.RaggedTensor):
         return _ragged_gather.gather_nd(params, as_ids(indices), batch_dims, policy)
-    table = Table([params])
+    table, indices = Table([params]), as_ids(indices)
+    if table.is_out_of_reach:
+        indices = _fetch(table, indices, batch_dims, policy)
     op = table.bind(_ops.gather_nd, batch_dims=batch_dims, bad_indices_policy=policy)
-    return op(table.shards[0], as_ids(indices), name=name)
+    return table.as_read(op(table.shards[0], indices, name=name))
+
+
+def _fetch(table: Table, indices: tf.Tensor, batch_dims: int, policy: str) -> tf.Tensor:
+    if batch_dims != 0 or indices.shape[-1:] == [0]:  # Every row is then in use.
+        table.read()
+        return indices
+    shape = as_int64(shape_of(table.shards[0]))
+    slices = _ops.slice_numbers(bad_indices_policy=policy)(shape, indices)
+    rows = fetch_rows(table, indices[..., 0], slices)
+    return tf.concat([rows[..., None], tf.cast(indices[..., 1:], tf.int64)], -1)

@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from tf_segops import _ops, _private
-from tf_segops._arguments import TensorLike, cast, compute_type
+from tf_segops._arguments import TensorLike, as_tensor, cast, compute_type
 
 
 def widen(tensor: tf.Tensor) -> tf.Tensor:
@@ -21,6 +21,4 @@ def narrow(tensor: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
 
 def as_weights(weights: TensorLike, data_type: tf.DType) -> tf.Tensor:
     dtype = compute_type(data_type)
-    if not isinstance(weights, tf.Tensor):
-        weights = tf.convert_to_tensor(weights, dtype_hint=dtype)
-    return cast(widen(weights), dtype)
+    return cast(widen(as_tensor(weights, dtype)), dtype)

@@ -9,7 +9,10 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+import tensorflow as tf
+
 from tf_segops import _library, _private
+from tf_segops._runtime import commit
 
 Op = Callable[..., Callable[..., Any]]
 
@@ -32,8 +35,11 @@ def _op(name: str) -> Op:
     NAMES.append(name)
 
     def wrapper(*inputs: Any, **attrs: Any) -> Any:
-        build = substitute.get()
-        return generated(*inputs, **attrs) if build is None else build(name, inputs, attrs)
+        if (build := substitute.get()) is not None:
+            return build(name, inputs, attrs)
+        if tf.inside_function():
+            commit.guard_variables()
+        return generated(*inputs, **attrs)
 
     @functools.lru_cache(maxsize=1024)
     def with_attributes(**attrs: Any) -> Callable[..., Any]:
@@ -65,7 +71,6 @@ sparse_reduce_to_sparse = _op("SparseReduceToSparse")
 sparse_split = _op("SparseSplit")
 unsorted_segment_join = _op("UnsortedSegmentJoin")
 convert = _op("Convert")
-snapshot = _reading_op("Snapshot")
 update_rows = _op("UpdateRows")
 
 # These serve gradients.
@@ -73,6 +78,7 @@ bag_of_each_id = _op("BagOfEachId")
 transposed_sum = _op("TransposedSum")
 sparse_transposed_sum = _op("SparseTransposedSum")
 unique_rows = _op("UniqueRows")
+rows_in_use = _twins("RowsInUse")
 divide_by_counts = _op("DivideByCounts")
 entry_dots = _op("EntryDots")
 extrema_gradient = _op("ExtremaGradient")
@@ -80,3 +86,5 @@ exclusive_product = _op("ExclusiveProduct")
 softmax_gradient = _op("SoftmaxGradient")
 slice_numbers = _op("SliceNumbers")
 sparse_reduce_targets = _op("SparseReduceTargets")
+
+_reading_op("Snapshot")  # Only SavedModels of 0.3.1 and earlier hold it.

@@ -49,6 +49,12 @@ def _leading(factors: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
     return tf.reshape(factors, tf.concat([tf.shape(factors), ones], 0))
 
 
+def _fold(op: Callable[..., tf.Tensor], rows: tf.Tensor, ids: tf.Tensor, count: Any) -> tf.Tensor:
+    """Dropped rows get a segment of their own, since converters take a negative id for the last."""
+    shifted = tf.maximum(tf.cast(ids, tf.int64), -1) + 1
+    return op(rows, shifted, tf.cast(count, tf.int64) + 1)[1:]
+
+
 def _reduce(
     rows: tf.Tensor, ids: tf.Tensor, count: Any, combiner: str, weights: Any = None, empty: Any = 0
 ) -> tf.Tensor:
@@ -60,10 +66,11 @@ def _reduce(
         rows *= _leading(weights, rows)
 
     def total(values: tf.Tensor) -> tf.Tensor:
-        return tf.math.unsorted_segment_sum(values, ids, count)
+        return _fold(tf.math.unsorted_segment_sum, values, ids, count)
 
-    result = _FOLDS.get(combiner, tf.math.unsorted_segment_sum)(rows, ids, count)
+    result = _fold(_FOLDS.get(combiner, tf.math.unsorted_segment_sum), rows, ids, count)
     lengths = _leading(total(tf.ones_like(ids, tf.int64)), result)
+    is_empty = tf.equal(lengths, 0)
     if divides_integers:
         result = tf.truncatediv(result, tf.maximum(lengths, 1))
     elif combiner in ("mean", "sqrtn"):
@@ -74,11 +81,11 @@ def _reduce(
     elif combiner in ("max", "min") and dtype.is_floating:
         # Stock starts from a finite value, which hides a segment of infinities.
         infinity = tf.constant(float("-inf" if combiner == "max" else "inf"), rows.dtype)
-        others = total(tf.cast(rows != infinity, tf.int32))
+        others = total(tf.cast(tf.not_equal(rows, infinity), tf.int32))
         gap = tf.constant(dtype.min if combiner == "max" else dtype.max, rows.dtype)
-        result = tf.where(lengths == 0, gap, tf.where(others == 0, infinity, result))
+        result = tf.where(is_empty, gap, tf.where(tf.equal(others, 0), infinity, result))
     result = tf.cast(result, dtype)
-    return result if empty is None else tf.where(lengths == 0, tf.cast(empty, dtype), result)
+    return result if empty is None else tf.where(is_empty, tf.cast(empty, dtype), result)
 
 
 def _count_sorted(ids: tf.Tensor) -> tf.Tensor:
@@ -140,7 +147,7 @@ def _bag_numbers(
         strides = tf.math.cumprod(shape, exclusive=True, reverse=True)
         bags = tf.reduce_sum(partition[0][:, : tf.size(shape)] * strides, 1)
 
-    conditions = [ids != padding_id for padding_id in rules.get("padding_id", ())]
+    conditions = [tf.not_equal(ids, padding_id) for padding_id in rules.get("padding_id", ())]
     if rules.get("bad_indices_policy") == "IGNORE":
         conditions += [ids >= 0, ids < num_rows]
     if rules.get("drop_negative_ids"):
@@ -198,8 +205,9 @@ def _softmax(logits: Any, ids: Any, count: Any, **_: Any) -> tf.Tensor:
     def spread(per_segment: tf.Tensor) -> tf.Tensor:
         return tf.gather(per_segment, tf.maximum(ids, 0))
 
-    powers = tf.exp(logits - spread(tf.math.unsorted_segment_max(logits, ids, count)))
-    result = tf.math.divide_no_nan(powers, spread(tf.math.unsorted_segment_sum(powers, ids, count)))
+    powers = tf.exp(logits - spread(_fold(tf.math.unsorted_segment_max, logits, ids, count)))
+    totals = _fold(tf.math.unsorted_segment_sum, powers, ids, count)
+    result = tf.math.divide_no_nan(powers, spread(totals))
     return tf.where(_leading(ids < 0, result), tf.zeros([], result.dtype), result)
 
 
@@ -225,7 +233,7 @@ def _sparse_reducer(sum_op: Any, max_op: Any) -> Callable[..., Any]:
             return result[0], mirror(tf.cast(result[1], values.dtype)), result[2]
         result = mirror(tf.cast(result, values.dtype))
         if attrs["combiner"] == "min":
-            result = tf.where(run(tf.ones_like(values)) == 0, tf.zeros_like(result), result)
+            result = tf.where(tf.equal(run(tf.ones_like(values)), 0), tf.zeros_like(result), result)
         return result
 
     return reduce
@@ -275,5 +283,4 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "SparseSplit": _split,
     "UnsortedSegmentJoin": _join,
     "Convert": lambda data, **attrs: tf.cast(data, attrs["Tout"]),
-    "Snapshot": lambda value, **_: value,
 }

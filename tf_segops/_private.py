@@ -1,4 +1,7 @@
-"""Every use of TensorFlow's and Keras's private API. See tests/test_private.py."""
+"""Small uses of TensorFlow's and Keras's private API. `_runtime` and `_keras` have the larger ones.
+
+See tests/test_private.py.
+"""
 
 import functools
 from collections.abc import Callable, Collection
@@ -16,7 +19,7 @@ from tensorflow.python.framework import (
     op_def_registry,
     ops,
 )
-from tensorflow.python.ops import control_flow_util, resource_variable_ops
+from tensorflow.python.ops import control_flow_util, ref_variable, resource_variable_ops, variables
 from tensorflow.python.ops.parallel_for import pfor
 
 from tf_segops import _eager
@@ -122,14 +125,34 @@ def is_tracing_a_branch() -> bool:
     return bool(getattr(ops.get_default_graph(), "is_control_flow_graph", False))
 
 
-def add_beside(op: tf.Operation, build: Callable[[], list[tf.Tensor]]) -> list[tf.Tensor]:
-    """Builds ops in the graph of `op`, in its order among the reads and writes of variables."""
-    followers = list(op._control_outputs)
-    with op.graph.as_default(), tf.control_dependencies(op.control_inputs), tf.device(op.device):
-        results = build()
-    for follower in followers:
-        follower._add_control_inputs([result.op for result in results])
-    return results
+def copy_op(op: tf.Operation, inputs: list[tf.Tensor]) -> tf.Operation:
+    return pfor._create_op(op.type, inputs, [x.dtype for x in op.outputs], dict(op.node_def.attr))
+
+
+def mark_given_gradients(outputs: list[tf.Tensor]) -> list[tf.Tensor]:
+    """Aliases of an op's outputs, through which `is_filler` can tell their eager gradients."""
+
+    def mark(grad: Any) -> list[tf.Tensor]:
+        grad = tf.convert_to_tensor(grad)
+        grad._segops_is_given = True
+        return [grad]
+
+    if not (tf.executing_eagerly() and is_watched(outputs)):
+        return outputs
+    aliases = [output._copy_nograd(device_name=output.device) for output in outputs]
+    for alias, output in zip(aliases, outputs, strict=True):
+        record.record_operation("SegopsMark", [alias], [output], mark, lambda tangent: [tangent])
+    return aliases
+
+
+def is_filler(grad: Any) -> bool:
+    """Whether these are the zeros that TensorFlow passes for an output that has no gradient."""
+    if not tf.is_symbolic_tensor(grad):
+        return isinstance(grad, tf.Tensor) and not hasattr(grad, "_segops_is_given")
+    source = grad.op.inputs[1] if grad.op.type == "Fill" else grad
+    if source.op.type == "Const":
+        return not tf.get_static_value(source).any()
+    return bool(source.op.type == "ZerosLike")
 
 
 def is_watched(tensors: list[tf.Tensor]) -> bool:
@@ -137,13 +160,19 @@ def is_watched(tensors: list[tf.Tensor]) -> bool:
     return bool(pywrap_tfe.TFE_Py_TapeSetPossibleGradientTypes(tensors))
 
 
-def may_be_differentiated(tensors: list[tf.Tensor]) -> bool:
-    """Whether any of `tensors` is watched, or could be after tracing."""
-    return is_watched(tensors) if record.could_possibly_record() else not tf.executing_eagerly()
+def may_be_differentiated(tensor: tf.Tensor) -> bool:
+    """Whether a gradient may come to `tensor`, unless forward mode has a tangent for it."""
+    if _no_tape_records():
+        return not tf.executing_eagerly()
+    return not has_tangents([tensor])
 
 
 def has_tangents(tensors: list[tf.Tensor]) -> bool:
     """Whether a forward accumulator watches any of `tensors`."""
+    if _no_tape_records():
+        return False
+    if not tf.executing_eagerly():  # It then watches a function's stand-in for a handle.
+        tensors = [*tensors, *map(tf.convert_to_tensor, tensors)]
     return bool(pywrap_tfe.TFE_Py_PackJVPs(tensors)[1])
 
 
@@ -159,10 +188,18 @@ def gpu_table_types() -> frozenset[tf.DType]:
     )
 
 
-def watched_handle(variable: Any) -> tf.Tensor | None:
+def is_reference_variable(variable: tf.Variable) -> bool:
+    return type(variable) is ref_variable.RefVariable
+
+
+def is_partitioned_variable(value: object) -> bool:
+    return isinstance(value, variables.PartitionedVariable)
+
+
+def watched_handle(variable: tf.Variable) -> tf.Tensor | None:
     """The handle, announced to tapes and the enclosing function as a read would be.
 
-    None for anything but a resource variable on a device where our ops can read it.
+    None for anything but a resource variable on a CPU or GPU.
     """
     is_plain = type(variable) is resource_variable_ops.ResourceVariable
     if not is_plain:
@@ -174,20 +211,19 @@ def watched_handle(variable: Any) -> tf.Tensor | None:
             return None
     handle = variable.handle
     device = handle.device
-    if "CPU" not in device:
-        # A function's argument, or a variable made in a graph, is placed later.
-        is_placed = "device:" in device
-        if is_placed and "device:GPU" not in device:
-            return None
-        may_be_on_gpu = is_placed or tf.config.get_visible_devices("GPU")
-        if may_be_on_gpu and variable.dtype not in gpu_table_types():
-            return None
+    if "CPU" not in device and "device:" in device and "device:GPU" not in device:
+        return None
     if not (is_plain and context.executing_eagerly()):
         resource_variable_ops.variable_accessed(variable)
     elif variable.trainable:
         # All that the call above does here, in a fraction of its time.
         pywrap_tfe.TFE_Py_TapeVariableAccessed(variable)
         pywrap_tfe.TFE_Py_VariableWatcherVariableAccessed(variable)
+    is_assignment = not is_plain and isinstance(variable, resource_variable_ops._UnreadVariable)
+    if is_assignment and not (context.executing_eagerly() or tf.inside_function()):
+        # In a version 1 graph, it runs only if something waits for it.
+        with tf.control_dependencies([variable.op]), tf.device(device):
+            return tf.identity(handle)
     return handle
 
 
@@ -244,13 +280,13 @@ class StackedOp:
     """An op that `tf.vectorized_map` asks to run for all examples."""
 
     def __init__(self, converted: Any) -> None:
-        self._op = converted.op
-        self.type: str = self._op.type
+        self.original: tf.Operation = converted.op
+        self.type: str = self.original.type
         self.size = converted.pfor.loop_len_vector[0]
-        self.output_types = [output.dtype for output in self._op.outputs]
+        self.output_types = [output.dtype for output in self.original.outputs]
         self.inputs = [Stacked(item.t, item.is_stacked) for item in converted.inputs]
         self.names: list[str] = []  # The argument that each input belongs to.
-        for arg in self._op.op_def.input_arg:
+        for arg in self.original.op_def.input_arg:
             if arg.type_list_attr:
                 self.names += [arg.name] * len(self.attr(arg.type_list_attr))
             else:
@@ -260,7 +296,7 @@ class StackedOp:
         }
 
     def attr(self, name: str) -> Any:
-        return get_attr(self._op, name)
+        return get_attr(self.original, name)
 
     def tensors(self, stacking: Collection[str] = ()) -> list[tf.Tensor]:
         """The inputs, with those of the named arguments stacked if they were not."""
@@ -273,7 +309,7 @@ class StackedOp:
 
     def run(self, inputs: list[tf.Tensor], **changes: int | tf.DType) -> list[tf.Tensor]:
         """Runs the op on `inputs`, with `changes` to its attributes."""
-        attrs = dict(self._op.node_def.attr)
+        attrs = dict(self.original.node_def.attr)
         for name, value in changes.items():
             fields = {"i": value} if isinstance(value, int) else {"type": value.as_datatype_enum}
             attrs[name] = tf.compat.v1.AttrValue(**fields)
@@ -282,20 +318,3 @@ class StackedOp:
 
 def register_vectorization(op_type: str, rule: Callable[[StackedOp], list[Stacked]]) -> None:
     pfor.RegisterPFor(op_type)(lambda op: [pfor.wrap(*output) for output in rule(StackedOp(op))])
-
-
-def optimizer_slots(optimizer: Any, variable: Any) -> list[Any]:
-    """The slots of Keras's Adagrad or Adam for `variable`, in the order that UpdateRows takes."""
-    lists = ("_accumulators", "_momentums", "_velocities", "_velocity_hats")
-    index = optimizer._get_variable_index(variable)
-    return [getattr(optimizer, name)[index].value for name in lists if hasattr(optimizer, name)]
-
-
-class ClippingHook:
-    """Lets a Keras optimizer wrap the step that clips its gradients."""
-
-    def clip_with(self, clip: Callable[[list[Any]], list[Any]], grads: list[Any]) -> list[Any]:
-        raise NotImplementedError
-
-    def _clip_gradients(self, grads: list[Any]) -> list[Any]:
-        return self.clip_with(super()._clip_gradients, grads)  # type: ignore[misc]

@@ -9,19 +9,20 @@ def gather_nd(
     params: tf.RaggedTensor, indices: tf.Tensor, batch_dims: int, policy: str
 ) -> tf.Tensor | tf.RaggedTensor:
     rank = indices.shape.rank
-    if rank is None or rank <= batch_dims or batch_dims < 0 or indices.shape[-1] is None:
+    if rank is None or rank <= batch_dims or batch_dims < 0 or indices.shape.as_list()[-1] is None:
         raise ValueError(
             f"with ragged params, indices needs a static rank above batch_dims = {batch_dims} and "
             f"a static last size, got shape {indices.shape}"
         )
-    depth = batch_dims + indices.shape[-1]
+    width = indices.shape.as_list()[-1]
+    depth = batch_dims + width
     if params.shape.rank is not None and depth > params.shape.rank:
         raise ValueError(
             f"indices of shape {indices.shape} are too deep for params of shape {params.shape}"
         )
     leading = tf.shape(indices, tf.int64)[:-1]
     count = tf.reduce_prod(leading)
-    tuples = tf.reshape(tf.cast(indices, tf.int64), [count, indices.shape[-1]])
+    tuples = tf.reshape(tf.cast(indices, tf.int64), [count, width])
     columns = [
         tf.range(count)
         // tf.maximum(tf.reduce_prod(leading[axis + 1 :]), 1)
@@ -107,7 +108,8 @@ def _restore_leading_axes(
         return flat.values
     leading = tf.cast(leading, flat.row_splits.dtype)
     for axis in range(static.rank - 1, 0, -1):
-        length = leading[axis] if static[axis] is None else tf.constant(static[axis], leading.dtype)
+        size = static.as_list()[axis]
+        length = leading[axis] if size is None else tf.constant(size, leading.dtype)
         flat = tf.RaggedTensor.from_uniform_row_length(
             flat, length, tf.reduce_prod(leading[:axis]), validate=False
         )

@@ -1,13 +1,15 @@
-"""Lookups in shards on several devices. Each is reduced where it lives, so no table moves."""
+"""Lookups in shards on several devices, or out of our ops' reach. Each is reduced where it lives,
+or else gives up the rows in use, so no table moves."""
 
 from typing import Any
 
 import tensorflow as tf
 
 from tf_segops import _entries as steps
-from tf_segops import _ops
+from tf_segops import _ops, _rows_in_use
 from tf_segops._arguments import LINEAR_COMBINERS, cast, compute_type, optional
 from tf_segops._entries import Entries
+from tf_segops._lookup import Lookup
 from tf_segops._shapes import as_int64, count_rows, per_row
 from tf_segops._table import Table
 
@@ -19,7 +21,7 @@ def reduce_entries(
     is_linear = combiner in LINEAR_COMBINERS
     rows, start = cast(entries.rows, tf.int64), 0
     partials, counts = [], []
-    for shard in table.split():
+    for shard in table.split() if len(table.shards) > 1 else [table]:
         end = start + count_rows(shard.shards)
         own = tf.where((entries.segment_ids >= 0) & (rows >= start) & (rows < end))
         part = Entries(
@@ -52,8 +54,18 @@ def _take(weights: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
 
 
 def _reduce_shard(shard: Table, part: Entries, combiner: str, max_norm: list[Any]) -> tf.Tensor:
-    weights = optional(part.weights)
-    shard.snapshot_for_lookup(combiner, weights, max_norm)
-    partition = [part.segment_ids[:, None]], [tf.reshape(as_int64(part.num_segments), [1])]
-    op = shard.bind(_ops.embedding_bag, layout="sparse_rows", combiner=combiner)
-    return op(shard.shards, part.rows, *partition, weights, [], max_norm, name=None)
+    shard.read_if_tangents(optional(part.weights) + max_norm)
+    rows = part.rows
+    if shard.is_out_of_reach:
+        rows = steps.fetch_rows(shard, rows, part.segment_ids)
+    lookup = Lookup(
+        shard.shards,
+        rows,
+        [part.segment_ids[:, None]],
+        [tf.reshape(as_int64(part.num_segments), [1])],
+        part.weights,
+        combiner,
+        {"layout": "sparse_rows"},
+        next(iter(max_norm), None),
+    )
+    return _rows_in_use.run(shard, lookup, [])

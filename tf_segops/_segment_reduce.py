@@ -2,16 +2,15 @@
 
 import tensorflow as tf
 
-from tf_segops import _ops, _private
+from tf_segops import _ops, _private, _rows_in_use
 from tf_segops._arguments import (
     COMBINERS,
-    LINEAR_COMBINERS,
     TensorLike,
     as_ids,
     as_size,
     check_choice,
-    optional,
 )
+from tf_segops._entries import fetch_rows
 from tf_segops._halves import as_weights
 from tf_segops._table import Table
 
@@ -54,21 +53,19 @@ def segment_reduce(
     """
     check_choice("combiner", combiner, COMBINERS)
     table = Table([data])
-    sparse_gradient = table.is_variable
-    if weights is not None:
-        weights = as_weights(weights, table.dtype)
-        table.snapshot_if_differentiated([weights])
     if indices is None:
-        table.snapshot()
-    elif combiner not in LINEAR_COMBINERS:
-        table.snapshot_if_differentiated(table.shards)
+        table.read()
+    sparse_gradient, segment_ids = table.is_variable, as_ids(segment_ids)
+    factors = [] if weights is None else [as_weights(weights, table.dtype)]
     fills_zeros = type(empty_value) is int and empty_value == 0
-    return table.bind(_ops.segment_reduce, combiner=combiner, sparse_gradient=sparse_gradient)(
-        table.shards,
-        as_ids(segment_ids),
-        as_size(num_segments),
-        [] if indices is None else [as_ids(indices)],
-        optional(weights),
-        [] if fills_zeros else [tf.convert_to_tensor(empty_value, table.dtype)],
-        name=name,
+    fill = [] if fills_zeros else [tf.convert_to_tensor(empty_value, table.dtype)]
+    rows = [] if indices is None else [as_ids(indices)]
+    table.read_if_tangents(factors + fill)
+    if table.is_out_of_reach:
+        rows = [fetch_rows(table, rows[0], segment_ids)]
+    result = table.bind(_ops.segment_reduce, combiner=combiner, sparse_gradient=sparse_gradient)(
+        table.shards, segment_ids, as_size(num_segments), rows, factors, fill, name=name
     )
+    if _rows_in_use.will_be_needed(table, combiner, factors):
+        result = _rows_in_use.take(table, result, rows[0], segment_ids)
+    return table.as_read(result)

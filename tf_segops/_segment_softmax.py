@@ -3,9 +3,8 @@
 import tensorflow as tf
 
 from tf_segops import _ops, _private
-from tf_segops._arguments import TensorLike, as_ids, as_size
+from tf_segops._arguments import TensorLike, as_ids, as_size, as_tensor
 from tf_segops._halves import narrow, widen
-from tf_segops._table import read
 
 
 @_private.skip_autograph
@@ -27,7 +26,7 @@ def segment_softmax(
     Returns:
       A tensor like `logits`. A logit of minus infinity gives 0, even if its segment has no other.
     """
-    logits = read(logits)
+    logits = as_tensor(logits)
     if not logits.dtype.is_floating:
         raise TypeError(f"logits must be floating-point, got {logits.dtype.name}")
     result = _ops.segment_softmax()(

@@ -87,7 +87,7 @@ def _reduce(
     # A sparse tensor's static sizes live in Python, out of a shape function's reach.
     reduced = {axis + rank * (axis < 0) for axis in np.ravel(static_axes)}
     sources = [-1 if a in reduced else a for a in range(rank) if keepdims or a not in reduced]
-    shape = [(*sp_input.shape, 1)[source] for source in sources]
+    shape = [(*sp_input.shape.as_list(), 1)[source] for source in sources]
     if output_is_sparse:
         # XLA needs it as a constant, which the op's own output cannot be.
         sizes = tf.constant(shape, tf.int64) if None not in shape else _pick(sp_input, sources)

@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from tf_segops import _ops, _private
 from tf_segops._arguments import LINEAR_COMBINERS, TensorLike, as_ids, as_size
+from tf_segops._entries import fetch_rows
 from tf_segops._table import Table
 
 _ON_TENSORS = {
@@ -75,13 +76,13 @@ def _reduce(
     name: str | None,
     sparse_gradient: bool,
 ) -> tf.Tensor:
-    entries = (
-        as_ids(segment_ids),
-        [] if num_segments is None else [as_size(num_segments)],
-        as_ids(indices),
-    )
+    segment_ids, indices = as_ids(segment_ids), as_ids(indices)
+    count = [] if num_segments is None else [as_size(num_segments)]
     if isinstance(data, tf.Tensor):
-        return _ON_TENSORS[combiner, bool(sparse_gradient)](data, *entries, name=name)
+        op = _ON_TENSORS[combiner, bool(sparse_gradient)]
+        return op(data, segment_ids, count, indices, name=name)
     table = Table([data])
+    if table.is_out_of_reach:
+        indices = fetch_rows(table, indices, segment_ids)
     op = table.bind(_ops.sparse_segment_reduce, combiner=combiner, sparse_gradient=sparse_gradient)
-    return op(table.shards[0], *entries, name=name)
+    return table.as_read(op(table.shards[0], segment_ids, count, indices, name=name))

@@ -36,7 +36,7 @@ def split(
         raise ValueError("exactly one of num_split and sizes is required")
     if sizes is not None:
         sizes = cast(as_ids(sizes), tf.int64)
-        num_split = sizes.shape.with_rank(1)[0]
+        num_split = sizes.shape.with_rank(1).as_list()[0]
     if num_split is None:
         raise ValueError("sizes must have a static length")
     if not 1 <= num_split <= _MAX_PARTS:
@@ -69,7 +69,7 @@ def split(
 def part_shapes(shape: tf.Tensor, axis: Any, count: int, sizes: tf.Tensor | None) -> tf.Tensor:
     """A row with the dense shape of each part."""
     rank, axis = tf.size(shape, tf.int64), tf.cast(axis, tf.int64)
-    is_axis = (tf.range(rank) == axis) | (tf.range(rank) == axis + rank)
+    is_axis = tf.equal(tf.range(rank), axis) | tf.equal(tf.range(rank), axis + rank)
     total = tf.reduce_sum(shape * tf.cast(is_axis, tf.int64))
     if sizes is None:
         sizes = total // count + tf.cast(tf.range(count, dtype=tf.int64) < total % count, tf.int64)
@@ -85,8 +85,11 @@ def _static_shapes(
     if shape.rank is None or axis is None or not -shape.rank <= axis < shape.rank:
         return [tf.TensorShape(None if shape.rank is None else [None] * shape.rank)] * count
     axis = int(axis)
-    before, after = shape[:axis], shape[axis:][1:]
-    return [before + [size] + after for size in _static_sizes(shape[axis], count, sizes)]  # noqa: RUF005
+    dims = shape.as_list()
+    return [
+        tf.TensorShape([*dims[:axis], size, *dims[axis:][1:]])
+        for size in _static_sizes(dims[axis], count, sizes)
+    ]
 
 
 def _static_sizes(total: int | None, count: int, sizes: tf.Tensor | None) -> list[int | None]:

@@ -1,6 +1,8 @@
 """Passing tables to ops without copying them."""
 
 import contextlib
+import copy
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +10,11 @@ import keras
 import tensorflow as tf
 
 from tf_segops import _ops, _private
-from tf_segops._arguments import LINEAR_COMBINERS, TensorLike, cast
+from tf_segops._arguments import TensorLike, as_tensor, cast
+from tf_segops._keras.calls import note_model
+from tf_segops._runtime import junction
+
+_GATHERED_ON_A_GPU = (tf.float16, tf.bfloat16, tf.float32, tf.float64, tf.int64, tf.bool)  # By stock.
 
 
 class Table:
@@ -22,6 +28,7 @@ class Table:
         "_read_type",
         "_sources",
         "dtype",
+        "is_out_of_reach",
         "is_scattered",
         "is_variable",
         "shards",
@@ -31,78 +38,113 @@ class Table:
         self._read_type: tf.DType | None = None
         self._device = ""  # Where the variables are, unless that is where ops run anyway.
         self._sources = shards
-        self.is_variable = self.is_scattered = False
+        self.is_variable = False
+        self.is_scattered = False  # On several devices.
+        self.is_out_of_reach = False  # On a GPU, in a build without CUDA.
         if len(shards) == 1:
-            self.shards = [self._open(shards[0])]
+            self.shards = [self._open(shards[0])[0]]
             return
-        opened = [(self._open(shard), self.dtype) for shard in shards]
-        self.shards = [shard for shard, _ in opened]
-        self.is_scattered = len({shard.device for shard in self.shards if is_handle(shard)}) > 1
-        # One op cannot take handles mixed with tensors, and forward mode has no zero tangent for a
-        # handle.
-        kinds = {(shard.dtype, dtype) for shard, dtype in opened}
+        opened = [(*self._open(shard), self.dtype) for shard in shards]
+        self.shards = [shard for shard, _, _ in opened]
+        self.is_scattered = len({device for _, device, _ in opened if device is not None}) > 1
+        # One op cannot take handles mixed with tensors.
+        kinds = {(shard.dtype, dtype) for shard, _, dtype in opened}
         if not self.is_scattered and (len(kinds) > 1 or _private.has_tangents(self.shards)):
-            self.shards = [values_of([shard], dtype)[0] for shard, dtype in opened]
-            self.is_variable = False
+            self.read()
+
+    def _open(self, shard: TensorLike) -> tuple[tf.Tensor, str | None]:
+        """What to pass to an op, and its device if it is a variable."""
+        if isinstance(shard, keras.Variable):
+            shard, self._read_type = _private.unwrap_keras(shard)
+        if not isinstance(shard, tf.Variable):
+            shard = as_tensor(shard)
+            self.dtype: tf.DType = shard.dtype
+            return shard, None
+        self.dtype = shard.dtype.base_dtype
+        if _private.is_reference_variable(shard):
+            opened = tf.convert_to_tensor(shard)  # Which shares its memory.
+        elif (opened := _private.watched_handle(shard)) is None:
+            return tf.convert_to_tensor(shard), None
+        device: str = opened.device
+        if is_handle(opened) and _ops.substitute.get() is None:
+            if "CPU" not in device and _lacks_kernels(device, self.dtype):
+                if _private.gpu_table_types() or self.dtype not in _GATHERED_ON_A_GPU:
+                    return tf.convert_to_tensor(shard), None
+                self.is_out_of_reach = True
+            if _private.may_be_differentiated(opened):
+                note_model(opened)
+                opened = junction.alias_of(opened)
+        self.is_variable = True
+        self._device = "" if self.is_out_of_reach else unusual_device(device)
+        return opened, device
 
     def split(self) -> list["Table"]:
         return [Table([source]) for source in self._sources]
 
-    def _open(self, shard: TensorLike) -> tf.Tensor:
-        if not isinstance(shard, tf.Tensor):
-            if isinstance(shard, keras.Variable):
-                shard, self._read_type = _private.unwrap_keras(shard)
-            handle = _private.watched_handle(shard)
-            if handle is not None:
-                self.dtype: tf.DType = shard.dtype
-                self.is_variable = True
-                self._device = unusual_device(handle)
-                return handle
-            shard = tf.convert_to_tensor(shard)
-        self.dtype = shard.dtype
-        return shard
+    def part(self, index: int) -> "Table":
+        """One of the shards, which are on one device."""
+        part = copy.copy(self)
+        part.shards, part._sources = [self.shards[index]], [self._sources[index]]
+        return part
 
-    def snapshot(self) -> None:
-        """Fixes the values as they are now, for a gradient that will need them."""
-        with placed_on(self._device):
-            self.shards = values_of(self.shards, self.dtype)
-        self.is_variable = False
-
-    def snapshot_if_differentiated(self, tensors: list[tf.Tensor]) -> None:
-        if self.is_variable and _private.may_be_differentiated(tensors):
-            self.snapshot()
-
-    def snapshot_for_lookup(
-        self, combiner: str, weights: list[tf.Tensor], max_norm: list[tf.Tensor]
-    ) -> None:
-        if max_norm or combiner not in LINEAR_COMBINERS:
-            self.snapshot_if_differentiated(self.shards + weights + max_norm)
-        elif weights:
-            self.snapshot_if_differentiated(weights)
-
-    def bind(self, twins: _ops.Twins, **attrs: Any) -> Callable[..., tf.Tensor]:
-        """The op that takes `shards`."""
-        op = (
-            twins.on_handles(T=self.dtype, **attrs)
-            if self.is_variable
-            else twins.on_tensors(**attrs)
+    def read(self) -> None:
+        """Puts tensors in place of variables, which may copy them."""
+        storage = (
+            _private.unwrap_keras(x)[0] if isinstance(x, keras.Variable) else x
+            for x in self._sources
         )
-        if self._read_type is None and not self._device:
+        self.shards = list(map(as_tensor, storage))
+        self.is_variable = self.is_out_of_reach = False
+
+    def read_if_tangents(self, others: list[tf.Tensor]) -> None:
+        """Forward mode has no zero tangent for a handle, to go with those of `others`."""
+        if self.is_variable and others and _private.has_tangents(others):
+            self.read()
+
+    def fetch(self, indices: tf.Tensor, segment_ids: tf.Tensor, num_rows: tf.Tensor) -> tf.Tensor:
+        """Becomes just the rows in use, which a stock op gathers. Returns the new `indices`."""
+        rows, positions = _ops.unique_rows()(segment_ids, indices, num_rows)
+        self.shards = [
+            tf.raw_ops.ResourceGather(resource=self.shards[0], indices=rows, dtype=self.dtype)
+        ]
+        self.is_variable = self.is_out_of_reach = False
+        return positions
+
+    def bind(self, twins: _ops.Twins, **attrs: Any) -> Callable[..., Any]:
+        """The op that takes `shards`, run beside them."""
+        if is_handle(self.shards[0]):
+            op = twins.on_handles(T=self.dtype, **attrs)
+        else:
+            op = twins.on_tensors(**attrs)
+        if not self._device:
             return op
 
         def call(*inputs: Any, name: str | None) -> Any:
-            # A snapshot is a tensor like any other, which would be sent to wherever the op runs.
-            with placed_on(self._device):
-                result = op(*inputs, name=name)
-            return tf.nest.map_structure(lambda x: cast(x, self._read_type or x.dtype), result)
+            with tf.device(self._device):
+                return op(*inputs, name=name)
 
         return call
 
+    def as_read(self, result: tf.Tensor) -> tf.Tensor:
+        """Casts a result as Keras's mixed precision would have cast the table."""
+        return result if self._read_type is None else cast(result, self._read_type)
 
-def unusual_device(tensor: tf.Tensor) -> str:
-    """The tensor's device, unless that is unknown or this process's first CPU."""
-    device: str = tensor.device
-    return "" if device == "/job:localhost/replica:0/task:0/device:CPU:0" else device
+
+def _lacks_kernels(device: str, dtype: tf.DType) -> bool:
+    # A function's argument, or a variable made in a graph, is placed later.
+    may_be_on_gpu = "device:GPU" in device or bool(tf.config.get_visible_devices("GPU"))
+    return may_be_on_gpu and dtype not in _private.gpu_table_types()
+
+
+@functools.cache
+def _ops_run_on_the_cpu() -> bool:
+    return not tf.config.get_visible_devices("GPU")
+
+
+def unusual_device(device: str) -> str:
+    """The device, unless that is where ops run anyway."""
+    is_first_cpu = device == "/job:localhost/replica:0/task:0/device:CPU:0"
+    return "" if is_first_cpu and _ops_run_on_the_cpu() else device
 
 
 def placed_on(device: str) -> contextlib.AbstractContextManager[Any]:
@@ -114,30 +156,19 @@ def shards_of(params: TensorLike) -> list[TensorLike]:
         return [params]
     if isinstance(params, keras.Variable):
         return list(getattr(_private.unwrap_keras(params)[0], "variables", [params]))
+    if _private.is_partitioned_variable(params):
+        parts = list(params)
+        is_cut_into_rows = all(part.shape[1:] == params.shape[1:] for part in parts)
+        return parts if is_cut_into_rows else [params]
     if not isinstance(params, (list, tuple)):
         return list(getattr(params, "variables", [params]))  # A ShardedVariable lists its shards.
     if not params:
         raise ValueError("params must hold at least one shard")
     # Nested lists of numbers are one table, not shards.
-    return list(params) if hasattr(params[0], "shape") and params[0].shape != () else [params]
+    if not hasattr(params[0], "shape") or params[0].shape == ():
+        return [params]
+    return [shard for item in params for shard in shards_of(item)]
 
 
 def is_handle(tensor: tf.Tensor) -> bool:
     return tensor.dtype is tf.resource
-
-
-def values_of(shards: list[tf.Tensor], dtype: tf.DType) -> list[tf.Tensor]:
-    return [_ops.snapshot(T=dtype)(shard) if is_handle(shard) else shard for shard in shards]
-
-
-def read(data: TensorLike) -> tf.Tensor:
-    """As `tf.convert_to_tensor`, but shares a variable's memory."""
-    if isinstance(data, tf.Tensor):
-        return data
-    if isinstance(data, keras.Variable):
-        data = data.value
-    if not isinstance(data, tf.Variable):
-        return tf.convert_to_tensor(data)
-    table = Table([data])
-    table.snapshot()
-    return table.shards[0]

@@ -5,7 +5,7 @@ A rule takes an op's inputs, some of them stacked along a new first axis, and re
 
 import tensorflow as tf
 
-from tf_segops import _ops, _private
+from tf_segops import _ops, _private, _rows_in_use
 from tf_segops._private import Stacked, StackedOp
 
 # The inputs whose trailing axes pass through to the first output, each column by itself.
@@ -20,13 +20,25 @@ _ROW_INPUTS = (
     "directions",
 )
 _MIX_COLUMNS = ("Segops>EntryDots",)
-_UNIQUE_ROWS_OUTPUTS = {"Segops>SparseTransposedSum": 1, "Segops>UniqueRows": 0}
+# Of the ops that list distinct rows: the output that does, and any with a value for each.
+_UNIQUE_ROWS_OUTPUTS = {"SparseTransposedSum": (1, 0), "UniqueRows": (0,), "RowsInUse": (0, 2)}
+
+
+def _kind(op: StackedOp) -> str:
+    return op.type.removeprefix("Segops>").removeprefix("Resource")
+
+
+def _run(op: StackedOp, inputs: list[tf.Tensor], **changes: int | tf.DType) -> list[tf.Tensor]:
+    outputs = op.run(inputs, **changes)
+    if outputs:
+        _rows_in_use.take_again(op.original, outputs[0].op)
+    return outputs
 
 
 def _vectorize(op: StackedOp) -> list[Stacked]:
-    if not op.stacked_names:
-        return [Stacked(output, False) for output in op.run(op.tensors())]
-    kind = op.type.removeprefix("Segops>").removeprefix("Resource")
+    if op.stacked_names <= {"result"}:  # Which RowsInUse does not read.
+        return [Stacked(output, False) for output in _run(op, op.tensors())]
+    kind = _kind(op)
     mixes_columns = op.type in _MIX_COLUMNS or "max_norm" in op.names
     if op.stacked_names <= set(_ROW_INPUTS) and not mixes_columns:
         return _as_columns(op)
@@ -34,7 +46,7 @@ def _vectorize(op: StackedOp) -> list[Stacked]:
         return _as_batch_of_indices(op)
     if kind == "EmbeddingBag" and op.attr("layout") == "padded":
         if op.stacked_names <= {"ids", "weights"}:
-            return [Stacked(op.run(op.tensors(stacking=("ids", "weights")))[0], True)]
+            return [Stacked(_run(op, op.tensors(stacking=("ids", "weights")))[0], True)]
     elif (
         kind in ("UnsortedSegmentReduce", "UnsortedIntegerMean")
         and "num_segments" not in op.stacked_names
@@ -55,13 +67,13 @@ def _as_columns(op: StackedOp) -> list[Stacked]:
         _roll_axes(tensor, -1) if name in _ROW_INPUTS else tensor
         for name, tensor in zip(op.names, op.tensors(stacking=_ROW_INPUTS), strict=True)
     ]
-    first, *others = op.run(inputs)
+    first, *others = _run(op, inputs)
     return [Stacked(_roll_axes(first, 1), True), *(Stacked(other, False) for other in others)]
 
 
 def _as_batch_of_indices(op: StackedOp) -> list[Stacked]:
     batch_dims = op.attr("batch_dims") + ("params" in op.stacked_names)
-    return [Stacked(op.run(op.tensors(stacking=("indices",)), batch_dims=batch_dims)[0], True)]
+    return [Stacked(_run(op, op.tensors(stacking=("indices",)), batch_dims=batch_dims)[0], True)]
 
 
 def _as_more_segments(op: StackedOp) -> list[Stacked]:
@@ -71,8 +83,8 @@ def _as_more_segments(op: StackedOp) -> list[Stacked]:
     def all_at_once() -> tf.Tensor:
         starts = _roll_axes(tf.broadcast_to(tf.range(size) * count, _rolled_shape(ids)), 1)
         flat_ids = tf.where(ids < 0, ids, ids + starts)
-        (flat,) = op.run(
-            [data, flat_ids, size * count], Tsegmentids=tf.int64, Tnumsegments=tf.int64
+        (flat,) = _run(
+            op, [data, flat_ids, size * count], Tsegmentids=tf.int64, Tnumsegments=tf.int64
         )
         return tf.reshape(flat, tf.concat([[size, count], tf.shape(flat, tf.int64)[1:]], 0))
 
@@ -88,9 +100,10 @@ def _rolled_shape(tensor: tf.Tensor) -> tf.Tensor:
 def _in_a_loop(op: StackedOp) -> list[Stacked]:
     def one_example(index: tf.Tensor) -> list[tf.Tensor]:
         inputs = [tf.gather(x.tensor, index) if x.is_stacked else x.tensor for x in op.inputs]
-        outputs = op.run(inputs)
-        if op.type in _UNIQUE_ROWS_OUTPUTS:
-            _pad_unique_rows(outputs, _UNIQUE_ROWS_OUTPUTS[op.type], inputs[1])
+        outputs = _run(op, inputs)
+        if _kind(op) in _UNIQUE_ROWS_OUTPUTS:
+            entries = inputs[op.names.index("indices")]
+            _pad_unique_rows(outputs, entries, *_UNIQUE_ROWS_OUTPUTS[_kind(op)])
         return outputs
 
     # In order, so that an error is that of the first bad example.
@@ -100,14 +113,16 @@ def _in_a_loop(op: StackedOp) -> list[Stacked]:
     return [Stacked(output, True) for output in outputs]
 
 
-def _pad_unique_rows(outputs: list[tf.Tensor], rows_index: int, entries: tf.Tensor) -> None:
+def _pad_unique_rows(
+    outputs: list[tf.Tensor], entries: tf.Tensor, rows_index: int, *value_indices: int
+) -> None:
     """Gives every example as many rows as entries: the last row again, with no gradient."""
     rows = outputs[rows_index]
     missing = tf.size(entries) - tf.size(rows)
     outputs[rows_index] = tf.concat(
         [rows, tf.fill([missing], tf.reduce_max(tf.pad(rows, [[1, 0]])))], 0
     )
-    for index in range(rows_index):
+    for index in value_indices:
         values = outputs[index]
         zeros = tf.zeros(tf.concat([[missing], tf.shape(values)[1:]], 0), values.dtype)
         outputs[index] = tf.concat([values, zeros], 0)

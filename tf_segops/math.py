@@ -5,8 +5,7 @@ import functools
 import tensorflow as tf
 
 from tf_segops import _ops, _private, _ragged
-from tf_segops._arguments import COMBINERS, TensorLike, as_ids, as_size
-from tf_segops._table import read
+from tf_segops._arguments import COMBINERS, TensorLike, as_ids, as_size, as_tensor, from_value
 
 __all__ = [
     "segment_max",
@@ -41,7 +40,7 @@ def segment_sum(data: TensorLike, segment_ids: TensorLike, name: str | None = No
     >>> so.math.segment_sum([1.0, 2.0, 4.0], [0, 0, 2]).numpy().tolist()
     [3.0, 0.0, 4.0]
     """
-    return _SORTED["sum"](read(data), as_ids(segment_ids), name=name)
+    return _SORTED["sum"](as_tensor(data), as_ids(segment_ids), name=name)
 
 
 @_private.skip_autograph
@@ -51,7 +50,7 @@ def segment_mean(data: TensorLike, segment_ids: TensorLike, name: str | None = N
     >>> so.math.segment_mean([1.0, 2.0, 4.0], [0, 0, 2]).numpy().tolist()
     [1.5, 0.0, 4.0]
     """
-    return _SORTED["mean"](read(data), as_ids(segment_ids), name=name)
+    return _SORTED["mean"](as_tensor(data), as_ids(segment_ids), name=name)
 
 
 @_private.skip_autograph
@@ -61,7 +60,7 @@ def segment_max(data: TensorLike, segment_ids: TensorLike, name: str | None = No
     >>> so.math.segment_max([1.0, 2.0, 4.0], [0, 0, 2]).numpy().tolist()
     [2.0, 0.0, 4.0]
     """
-    return _SORTED["max"](read(data), as_ids(segment_ids), name=name)
+    return _SORTED["max"](as_tensor(data), as_ids(segment_ids), name=name)
 
 
 @_private.skip_autograph
@@ -71,7 +70,7 @@ def segment_min(data: TensorLike, segment_ids: TensorLike, name: str | None = No
     >>> so.math.segment_min([1.0, 2.0, 4.0], [0, 0, 2]).numpy().tolist()
     [1.0, 0.0, 4.0]
     """
-    return _SORTED["min"](read(data), as_ids(segment_ids), name=name)
+    return _SORTED["min"](as_tensor(data), as_ids(segment_ids), name=name)
 
 
 @_private.skip_autograph
@@ -81,7 +80,7 @@ def segment_prod(data: TensorLike, segment_ids: TensorLike, name: str | None = N
     >>> so.math.segment_prod([1.0, 2.0, 4.0], [0, 0, 2]).numpy().tolist()
     [2.0, 1.0, 4.0]
     """
-    return _SORTED["prod"](read(data), as_ids(segment_ids), name=name)
+    return _SORTED["prod"](as_tensor(data), as_ids(segment_ids), name=name)
 
 
 @_private.skip_autograph
@@ -164,6 +163,7 @@ def _unsorted(
     name: str | None,
 ) -> tf.Tensor:
     if not (isinstance(data, tf.Tensor) and isinstance(segment_ids, tf.Tensor)):
+        data, segment_ids = from_value(data), from_value(segment_ids)
         if isinstance(data, tf.RaggedTensor) or isinstance(segment_ids, tf.RaggedTensor):
             return _ragged.reduce_segments(
                 functools.partial(_unsorted, combiner=combiner, name=name),
@@ -171,7 +171,7 @@ def _unsorted(
                 segment_ids,
                 num_segments,
             )
-        data, segment_ids = read(data), as_ids(segment_ids)
+        data, segment_ids = as_tensor(data), as_ids(segment_ids)
     if combiner == "mean" and (op := _INTEGER_MEANS.get(data.dtype)):
         return op(data, segment_ids, as_size(num_segments), name=name)
     return _UNSORTED[combiner](data, segment_ids, as_size(num_segments), name=name)

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import tensorflow as tf
 
 from tf_segops import _private
-from tf_segops._arguments import LINEAR_COMBINERS, TensorLike, check_choice
+from tf_segops._arguments import LINEAR_COMBINERS, TensorLike, check_choice, from_value
 from tf_segops._embedding_bag import look_up
 
 __all__ = ["embedding_lookup_sparse", "safe_embedding_lookup_sparse"]
@@ -68,7 +68,7 @@ def safe_embedding_lookup_sparse(
 def _check(params: object, ids_name: str, ids: object, combiner: str | None) -> str:
     if params is None:
         raise ValueError("the embedding table must not be None")
-    if not isinstance(ids, (tf.SparseTensor, tf.RaggedTensor)):
+    if not isinstance(from_value(ids), (tf.SparseTensor, tf.RaggedTensor)):
         raise TypeError(
             f"{ids_name} must be a SparseTensor or RaggedTensor, got {type(ids).__name__}"
         )

@@ -1,7 +1,8 @@
 """Keras optimizers whose sparse steps merge repeated rows and touch no others.
 
 Each takes the arguments of the Keras optimizer that it extends, and updates a variable with a dense
-gradient as that does.
+gradient by that one's rule. A variable of a half type has float32 slots, and is rounded up or down
+at random, so that small steps add up.
 
 >>> import keras
 >>> table = keras.Variable(tf.zeros([3, 1]))
@@ -12,6 +13,7 @@ gradient as that does.
 """
 
 import numbers
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -20,19 +22,12 @@ import tensorflow as tf
 
 from tf_segops import _ops, _private
 from tf_segops._arguments import as_ids, cast, compute_type
-from tf_segops._entries import Entries, wide_rows
-from tf_segops._shapes import as_int64
+from tf_segops._entries import merge_repeats
+from tf_segops._halves import widen
+from tf_segops._keras.optimizer_hooks import Hooks
+from tf_segops._restoring import OptimizerRestorer
 
 __all__ = ["SGD", "Adagrad", "LazyAdam", "LossScaleOptimizer"]
-
-
-def _merge_repeats(grad: tf.IndexedSlices) -> tf.IndexedSlices:
-    entries = Entries(tf.range(tf.size(grad.indices)), None, grad.indices)
-    num_rows = tf.int64.max if grad.dense_shape is None else grad.dense_shape[0]
-    merged = _ops.sparse_transposed_sum()(
-        grad.values, entries.segment_ids, wide_rows(entries), as_int64(num_rows), []
-    )
-    return tf.IndexedSlices(*merged, grad.dense_shape)
 
 
 def _terms_of(grad: tf.IndexedSlices) -> tuple[Any, ...]:
@@ -81,7 +76,41 @@ def _values(grads: list[Any]) -> list[Any]:
     return [g.values if isinstance(g, tf.IndexedSlices) else g for g in grads]
 
 
-class _SparseSteps(_private.ClippingHook, keras.optimizers.Optimizer):  # type: ignore[misc]
+def _storage(variable: Any) -> tf.Variable:
+    return variable.value if isinstance(variable, keras.Variable) else variable
+
+
+def _has_kernel(variable: Any) -> bool:
+    storage = _storage(variable)
+    return "GPU" not in storage.device or storage.dtype in _private.gpu_table_types()
+
+
+def _is_rounded_at_random(variable: Any) -> bool:
+    dtype = tf.as_dtype(variable.dtype)
+    return compute_type(dtype) is not dtype and _has_kernel(variable)
+
+
+def _every_row(grad: tf.Tensor) -> tuple[Any, ...]:
+    """As `_terms_of`, for a dense gradient. A scalar counts as one row."""
+    grad = grad[None] if grad.shape.rank == 0 else grad
+    return tf.range(tf.shape(grad, tf.int64)[0]), grad, [], []
+
+
+class _SparseSteps(OptimizerRestorer, Hooks):
+    merges_repeated_rows = True
+
+    def add_variable_from_reference(
+        self, reference_variable: Any, name: str | None = None, initializer: Any = "zeros"
+    ) -> Any:
+        # Keras's own code takes these two to have the variable's type.
+        is_keras_state = name in ("average", "gradient_accumulator")
+        if is_keras_state or not _is_rounded_at_random(reference_variable):
+            return super().add_variable_from_reference(reference_variable, name, initializer)
+        stem = getattr(reference_variable, "path", reference_variable.name)
+        name = re.sub("[/:]", "_", f"{stem}_{name or 'var'}")
+        with self.beside(_storage(reference_variable)):
+            return self.add_variable(reference_variable.shape, initializer, "float32", name=name)
+
     def apply(self, grads: list[Any], trainable_variables: list[Any] | None = None) -> None:
         if self.loss_scale_factor is not None:
             grads = [
@@ -95,32 +124,56 @@ class _SparseSteps(_private.ClippingHook, keras.optimizers.Optimizer):  # type: 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         if gradient.dtype.is_complex:  # Which the kernel does not take.
             gradient = tf.convert_to_tensor(gradient)
-        if not isinstance(gradient, tf.IndexedSlices):
+        is_sparse = isinstance(gradient, tf.IndexedSlices)
+        if not (is_sparse or _is_rounded_at_random(variable)):
             super().update_step(gradient, variable, learning_rate)
             return
-        dtype = tf.as_dtype(variable.dtype)
-        wide_type = compute_type(dtype)
-        storage = variable.value if isinstance(variable, keras.Variable) else variable
-        if "GPU" in storage.device and dtype not in _private.gpu_table_types():
+        if not _has_kernel(variable):
             raise ValueError(
                 f"{variable.name} is on a GPU, but tf_segops was built without CUDA. Rebuild it "
                 "with nvcc on PATH, or create the variable under tf.device('CPU')"
             )
-        rows, values, *unsummed = _terms_of(gradient)
-        _ops.update_rows()(
-            [item.handle for item in (storage, *_private.optimizer_slots(self, variable))],
+        learning_rate = keras.ops.cast(
+            learning_rate, compute_type(tf.as_dtype(variable.dtype)).name
+        )
+        if self.has_weight_decay(variable) and self.decays_in_its_step(variable):
+            rate = learning_rate * _as_scalar(self.weight_decay, learning_rate.dtype)
+            self._update(variable, [], _every_row(tf.convert_to_tensor(variable)), rate, turn=1)
+        self._follow_rule(gradient, variable, learning_rate)
+
+    def _follow_rule(self, gradient: Any, variable: Any, learning_rate: tf.Tensor) -> None:
+        is_sparse = isinstance(gradient, tf.IndexedSlices)
+        terms = _terms_of(gradient) if is_sparse else _every_row(gradient)
+        self._update(variable, self.slots_of(variable), terms, self._step_size(learning_rate))
+
+    def _update(
+        self, variable: Any, slots: list[Any], terms: tuple[Any, ...], step_size: Any, turn: int = 0
+    ) -> None:
+        """`turn` tells apart the updates of one variable in one step."""
+        storage, constants = _storage(variable), self._constants()
+        is_half = _is_rounded_at_random(variable)
+        if is_half:
+            stream = 2 * self.index_of(variable) + turn
+            counter = keras.ops.cast(self.iterations, "float64") + float(stream << 32)
+            constants = tf.concat([constants, [counter]], 0)
+        rows, values, *unsummed = terms
+        _ops.update_rows(wide_slots=is_half)(
+            [item.handle for item in (storage, *slots)],
             rows,
-            cast(values, dtype),
-            self._step_size(keras.ops.cast(learning_rate, wide_type.name)),
-            self._constants(),
+            cast(values, storage.dtype),
+            step_size,
+            constants,
             *unsummed,
         )
+
+    def decays_in_its_step(self, variable: Any) -> bool:
+        return _is_rounded_at_random(variable)
 
     def clip_with(self, clip: Callable[[list[Any]], list[Any]], grads: list[Any]) -> list[Any]:
         """Clips the merged rows, whose values and norm are those of the dense gradient."""
         if not (self.clipnorm or self.global_clipnorm or self.clipvalue):
             return grads
-        grads = [_merge_repeats(g) if isinstance(g, tf.IndexedSlices) else g for g in grads]
+        grads = [merge_repeats(g) if isinstance(g, tf.IndexedSlices) else g for g in grads]
         clipped = clip(_values(grads))
         return [
             tf.IndexedSlices(values, g.indices, g.dense_shape)
@@ -148,6 +201,18 @@ class SGD(_SparseSteps, keras.optimizers.SGD):  # type: ignore[misc]
             gradient = tf.convert_to_tensor(gradient)
         super().update_step(gradient, variable, learning_rate)
 
+    def _follow_rule(self, gradient: Any, variable: Any, learning_rate: tf.Tensor) -> None:
+        if self.momentum != 0:  # Only a half type comes here with it.
+            velocity = self.momentums[self.index_of(variable)].value
+            descent = learning_rate * widen(cast(gradient, tf.as_dtype(variable.dtype)))
+            momentum = _as_scalar(self.momentum, descent.dtype)
+            step = momentum * velocity - descent
+            velocity.assign(step)
+            # Scaled back to a gradient's size, since float16 could not hold the step itself.
+            step = momentum * step - descent if self.nesterov else step
+            gradient = tf.math.divide_no_nan(-step, learning_rate)
+        super()._follow_rule(gradient, variable, learning_rate)
+
 
 @keras.saving.register_keras_serializable("tf_segops")
 class Adagrad(_SparseSteps, keras.optimizers.Adagrad):  # type: ignore[misc]
@@ -168,7 +233,7 @@ class LazyAdam(_SparseSteps, keras.optimizers.Adam):  # type: ignore[misc]
 
 
 @keras.saving.register_keras_serializable("tf_segops")
-class LossScaleOptimizer(keras.optimizers.LossScaleOptimizer):  # type: ignore[misc]
+class LossScaleOptimizer(OptimizerRestorer, keras.optimizers.LossScaleOptimizer):  # type: ignore[misc]
     """Checks only the rows of a sparse gradient, where Keras's makes a mask of the whole table.
 
     It also skips a step on every replica if any one's gradients are not finite.

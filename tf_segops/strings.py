@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from tf_segops import _ops, _private
-from tf_segops._arguments import TensorLike, as_ids, as_size
+from tf_segops._arguments import TensorLike, as_ids, as_size, as_tensor
 
 __all__ = ["unsorted_segment_join"]
 
@@ -22,4 +22,4 @@ def unsorted_segment_join(
     [b'b', b'-a']
     """
     join = _ops.unsorted_segment_join(separator=separator or "")
-    return join(inputs, as_ids(segment_ids), as_size(num_segments), name=name)
+    return join(as_tensor(inputs, tf.string), as_ids(segment_ids), as_size(num_segments), name=name)

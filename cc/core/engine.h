@@ -28,7 +28,8 @@ struct SplitValues {
   Mover move = nullptr;  // For elements that own memory, on the CPU.
 };
 
-// A sparse optimizer step. The variable, its slots and `grads` have one float type and width.
+// A sparse optimizer step. The variable and `grads` have one float type and width. The slots have
+// that width, and all have either that type or its ComputeType.
 struct RowUpdate {
   UpdateRule rule;
   const void* step_size;  // One element of the compute type.
@@ -42,6 +43,9 @@ struct RowUpdate {
   // spares writing out SparseTransposedSum's result.
   IndexArray segment_ids = {};
   Weights weights = {};
+
+  // With this, a variable of a half type is rounded by RoundAtRandom, and not to the nearest.
+  std::optional<uint32_t> rounding_seed = {};
 };
 
 // Given the size of a result that depends on the data, these point at room for it. `rows` has the

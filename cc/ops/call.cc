@@ -1,6 +1,7 @@
 #include "cc/ops/call.h"
 
 #include "cc/core/checks.h"
+#include "tensorflow/core/framework/op_kernel.h"
 
 namespace segops {
 
@@ -72,6 +73,14 @@ Status Call::Sizes(const Argument& argument, PartialShape* sizes) {
   const auto* values = static_cast<const int64_t*>(Input(argument).data());
   *sizes = {{values, values + Input(argument).NumElements()}};
   return RequireNotNegative(argument.name, sizes->dims);
+}
+
+bool Call::IsAnyOutputUsed() const {
+  if (context() == nullptr) return true;
+  for (int i = 0; i < context()->num_outputs(); ++i) {
+    if (context()->output_required(i)) return true;
+  }
+  return false;
 }
 
 Status Call::AllocateOutput(int index, const PartialShape& shape, tf::Tensor** tensor) {

@@ -60,6 +60,9 @@ class Call {
   // Reads an int64 vector of sizes, which unlike a TensorShape may have any product.
   Status Sizes(const Argument& argument, PartialShape* sizes);
 
+  // False only where the runtime knows that nothing reads an output. None need then be allocated.
+  bool IsAnyOutputUsed() const;
+
   Status AllocateOutput(int index, const PartialShape& shape, tf::Tensor** tensor);
   // Allocates an output of shape leading + row, and views it as a matrix.
   Status AllocateRows(int index, const PartialShape& leading, const PartialShape& row,

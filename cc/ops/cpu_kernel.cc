@@ -1,7 +1,11 @@
 #include "cc/ops/cpu_kernel.h"
 
+#include <sys/resource.h>
+#include <sys/sysinfo.h>
+
 #include "cc/cpu/buffer.h"
 #include "cc/cpu/engine.h"
+#include "tensorflow/core/framework/variant.h"
 #include "tensorflow/core/util/work_sharder.h"
 
 namespace segops {
@@ -11,6 +15,25 @@ namespace {
 int ThreadsFor(tf::OpKernelContext* context) {
   return std::min(context->device()->tensorflow_cpu_worker_threads()->num_threads,
                   tf::GetPerThreadMaxParallelism());
+}
+
+// With oneDNN on, TensorFlow's allocator takes 10 s to refuse a block, in case others are freed.
+bool CouldEverFit(int64_t count, int64_t element_bytes) {
+  constexpr double kAlwaysFits = 64 << 20;  // Spares most calls the system calls.
+  const double bytes = static_cast<double>(count) * element_bytes;
+  if (bytes <= kAlwaysFits) return true;
+  struct sysinfo machine;
+  rlimit data, addresses;
+  sysinfo(&machine);
+  getrlimit(RLIMIT_DATA, &data);
+  getrlimit(RLIMIT_AS, &addresses);
+  const rlim_t memory = (machine.totalram + machine.totalswap) * machine.mem_unit;
+  return bytes < std::min({memory, data.rlim_cur, addresses.rlim_cur});
+}
+
+int64_t ElementBytes(tf::DataType dtype) {
+  if (dtype == tf::DT_VARIANT) return sizeof(tf::Variant);
+  return dtype == tf::DT_STRING ? sizeof(tf::tstring) : tf::DataTypeSize(dtype);
 }
 
 class CpuCall final : public Call, CpuContext {
@@ -28,12 +51,17 @@ class CpuCall final : public Call, CpuContext {
   const tf::Tensor& InputAt(int index) const override { return context_->input(index); }
 
   Status NewOutput(int index, const tf::TensorShape& shape, tf::Tensor** tensor) override {
+    if (!CouldEverFit(shape.num_elements(), ElementBytes(context_->expected_output_dtype(index)))) {
+      return {Status::Code::kOutOfMemory,
+              Concat("cannot allocate an output of shape ", shape.DebugString())};
+    }
     SEGOPS_TRY(FromTf(context_->allocate_output(index, shape, tensor)));
     AdviseHugePages((*tensor)->data(), shape.num_elements() * tf::DataTypeSize((*tensor)->dtype()));
     return {};
   }
 
   void* Allocate(size_t bytes) override {
+    if (!CouldEverFit(bytes, 1)) return nullptr;
     return allocator_->AllocateRaw(tf::Allocator::kAllocatorAlignment, bytes);
   }
 

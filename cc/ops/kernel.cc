@@ -13,11 +13,17 @@ Status Node::Parse(const tf::NodeDef& def, Node* node) {
   return FromTf(tf::InOutTypesForNode(node->def, *op, &node->input_types, &node->output_types));
 }
 
+tf::DataType Node::ValueType(int input) const {
+  if (input_types[input] != tf::DT_RESOURCE) return input_types[input];
+  const tf::DataType type = def.attr().at("T").type();
+  const auto wide_slots = def.attr().find("wide_slots");
+  const bool is_wide = input > 0 && wide_slots != def.attr().end() && wide_slots->second.b();
+  return is_wide && type != tf::DT_DOUBLE ? tf::DT_FLOAT : type;
+}
+
 tf::DataTypeVector Node::ValueTypes() const {
-  tf::DataTypeVector types = input_types;
-  for (tf::DataType& type : types) {
-    if (type == tf::DT_RESOURCE) type = def.attr().at("T").type();
-  }
+  tf::DataTypeVector types;
+  for (size_t i = 0; i < input_types.size(); ++i) types.push_back(ValueType(i));
   return types;
 }
 

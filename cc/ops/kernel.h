@@ -16,7 +16,8 @@ namespace segops {
 struct Node {
   static Status Parse(const tf::NodeDef& def, Node* node);
 
-  // The input types, with that of its tensor for each variable.
+  // The type of an input, or for a variable, that of its tensor.
+  tf::DataType ValueType(int input) const;
   tf::DataTypeVector ValueTypes() const;
 
   tf::NodeDef def;

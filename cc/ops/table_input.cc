@@ -26,8 +26,9 @@ TableInput::~TableInput() {
   }
 }
 
-Status TableInput::Open(Call& call, const Argument& argument, tf::DataType dtype) {
-  if (call.Input(argument).dtype() == dtype) {
+Status TableInput::Open(Call& call, const Argument& argument, tf::DataType first_type,
+                        tf::DataType other_type) {
+  if (call.Input(argument).dtype() == first_type) {
     for (int i = 0; i < argument.count; ++i) tensors_.push_back(&call.Input(argument, i));
     return {};
   }
@@ -43,15 +44,16 @@ Status TableInput::Open(Call& call, const Argument& argument, tf::DataType dtype
     exclusive_ ? variable->mu()->lock() : variable->mu()->lock_shared();
   }
   for (const auto& variable : variables_) {
-    SEGOPS_TRY(CheckVariable(*variable, dtype));
+    SEGOPS_TRY(CheckVariable(*variable, tensors_.empty() ? first_type : other_type));
     tensors_.push_back(variable->tensor());
   }
   return {};
 }
 
-Status TableInput::OpenForUpdate(Call& call, const Argument& argument, tf::DataType dtype) {
+Status TableInput::OpenForUpdate(Call& call, const Argument& argument, tf::DataType dtype,
+                                 tf::DataType slot_type) {
   exclusive_ = true;
-  SEGOPS_TRY(Open(call, argument, dtype));
+  SEGOPS_TRY(Open(call, argument, dtype, slot_type));
   if (locked_.size() < variables_.size()) {
     return InvalidArgument("a variable and its slots must be distinct");
   }
@@ -60,7 +62,7 @@ Status TableInput::OpenForUpdate(Call& call, const Argument& argument, tf::DataT
     if (value.NumElements() == 0 || value.RefCountIsOne()) continue;
     tf::Tensor own;
     const int64_t bytes = value.TotalBytes();
-    SEGOPS_TRY(FromTf(call.context()->allocate_temp(dtype, value.shape(), &own)));
+    SEGOPS_TRY(FromTf(call.context()->allocate_temp(value.dtype(), value.shape(), &own)));
     SEGOPS_TRY(call.engine().Copy(value.data(), bytes, own.data()));
     value = std::move(own);
   }
@@ -68,7 +70,8 @@ Status TableInput::OpenForUpdate(Call& call, const Argument& argument, tf::DataT
 }
 
 Matrix TableInput::Writable(int item, int64_t cols) const {
-  return MatrixOf(const_cast<tf::Tensor*>(tensors_[item]), tensors_[item]->dim_size(0), cols);
+  auto* tensor = const_cast<tf::Tensor*>(tensors_[item]);
+  return MatrixOf(tensor, tensor->dims() == 0 ? 1 : tensor->dim_size(0), cols);
 }
 
 std::vector<PartialShape> TableInput::Dims() const {

@@ -15,10 +15,14 @@ class TableInput {
   TableInput(const TableInput&) = delete;
   ~TableInput();
 
-  Status Open(Call& call, const Argument& argument, tf::DataType dtype);
+  Status Open(Call& call, const Argument& argument, tf::DataType dtype) {
+    return Open(call, argument, dtype, dtype);
+  }
 
   // Locks distinct variables exclusively, and gives each a buffer that nothing else refers to.
-  Status OpenForUpdate(Call& call, const Argument& argument, tf::DataType dtype);
+  // The first holds `dtype`, and the others are its slots.
+  Status OpenForUpdate(Call& call, const Argument& argument, tf::DataType dtype,
+                       tf::DataType slot_type);
   Matrix Writable(int item, int64_t cols) const;
 
   const tf::Tensor& tensor(int item = 0) const { return *tensors_[item]; }
@@ -28,6 +32,9 @@ class TableInput {
   Status View(const PartialShape& row, Table* table);
 
  private:
+  Status Open(Call& call, const Argument& argument, tf::DataType first_type,
+              tf::DataType other_type);
+
   bool exclusive_ = false;
   std::vector<const tf::Tensor*> tensors_;
   std::vector<tf::core::RefCountPtr<tf::Var>> variables_;

@@ -1,5 +1,9 @@
 // An optimizer's sparse step. `variables` holds the variable and then its slots, whose number picks
 // the rule. With `segment_ids`, the gradient is the SparseTransposedSum of the inputs.
+//
+// `constants` holds epsilon, beta_1 and beta_2. A fourth, which must differ from step to step,
+// has a variable of a half type rounded at random. With `wide_slots`, its slots are float32.
+#include "cc/core/random_rounding.h"
 #include "cc/ops/registration.h"
 #include "cc/ops/table_input.h"
 
@@ -17,6 +21,7 @@ Status UpdatedRowShape(const Op& op, const std::vector<PartialShape>& variables,
   for (const PartialShape& slot : variables) {
     SEGOPS_TRY(MergeShape("the variable", &variable, "a slot", slot));
   }
+  if (variable.rank() == 0) variable = {{1}};
   SEGOPS_TRY(RowShape("the variable", {variable}, row));
   if (const OptionalShape shape = op.OptionalDims(weights)) {
     if (!op.OptionalDims(segment_ids)) return InvalidArgument("weights need segment_ids");
@@ -36,6 +41,21 @@ Status InferUpdate(const Inference& op) {
                          "weights", &row);
 }
 
+Status ReadConstants(const tf::Tensor& tensor, RowUpdate* update) {
+  const int64_t count = tensor.NumElements();
+  if (tensor.dims() != 1 || (count != 3 && count != 4)) {
+    return InvalidArgument("constants must hold 3 or 4 numbers, got shape ",
+                           DimsOf(tensor).ToString());
+  }
+  const auto* constants = static_cast<const double*>(tensor.data());
+  update->constants = {constants[0], 1 - constants[1], 1 - constants[2]};
+  if (count == 3) return {};
+  uint32_t words[2];
+  std::memcpy(words, &constants[3], sizeof(words));
+  update->rounding_seed = MixBits(words[0] + MixBits(words[1]));
+  return {};
+}
+
 class UpdateRowsKernel : public Kernel {
  public:
   using Kernel::Kernel;
@@ -48,32 +68,31 @@ class UpdateRowsKernel : public Kernel {
     if (EngineType(step_size.dtype()) != ComputeType(EngineType(dtype))) {
       return InvalidArgument("step_size must be float64 for float64 data, and float32 otherwise");
     }
-    PartialShape row, three{{3}};
-    SEGOPS_TRY(MergeShape("[epsilon, beta_1, beta_2]", &three, "constants", call.Dims(constants_)));
-    const auto* constants = static_cast<const double*>(call.Input(constants_).data());
+    RowUpdate update{};
+    SEGOPS_TRY(ReadConstants(call.Input(constants_), &update));
 
     TableInput variables;
+    PartialShape row;
     int64_t cols;
-    SEGOPS_TRY(variables.OpenForUpdate(call, variables_, dtype));
+    SEGOPS_TRY(variables.OpenForUpdate(call, variables_, dtype, slot_type_));
     SEGOPS_TRY(
         UpdatedRowShape(call, variables.Dims(), indices_, values_, segment_ids_, weights_, &row));
     SEGOPS_TRY(CountElements("the row shape", row.dims, &cols));
-    const IndexArray rows = call.Indices(indices_), segment_ids = call.Indices(segment_ids_);
-    const int64_t num_values = segment_ids.present() ? call.Input(values_).dim_size(0) : rows.size;
-    RowUpdate update{static_cast<UpdateRule>(variables_.count - 1),
-                     step_size.data(),
-                     {constants[0], 1 - constants[1], 1 - constants[2]},
-                     rows,
-                     MatrixOf(call.Input(values_), num_values, cols),
-                     variables.Writable(0, cols),
-                     {},
-                     segment_ids,
-                     call.WeightsOf(weights_, indices_)};
+    update.rule = static_cast<UpdateRule>(variables_.count - 1);
+    update.step_size = step_size.data();
+    update.rows = call.Indices(indices_);
+    update.segment_ids = call.Indices(segment_ids_);
+    update.weights = call.WeightsOf(weights_, indices_);
+    const tf::Tensor& values = call.Input(values_);
+    update.grads = MatrixOf(
+        values, update.segment_ids.present() ? values.dim_size(0) : update.rows.size, cols);
+    update.variable = variables.Writable(0, cols);
     for (int i = 1; i < variables_.count; ++i) update.slots[i - 1] = variables.Writable(i, cols);
     return call.engine().UpdateRows(update);
   }
 
   const Argument variables_ = Find("variables");
+  const tf::DataType slot_type_ = node().ValueType(variables_.count - 1);
   const Argument indices_ = Find("indices");
   const Argument values_ = Find("values");
   const Argument step_size_ = Find("step_size");
@@ -96,6 +115,7 @@ REGISTER_OP("Segops>UpdateRows")
     .Attr("T: {" SEGOPS_FLOAT_TYPES "}")
     .Attr("Tindices: " SEGOPS_INDEX_TYPES)
     .Attr("Tstep: " SEGOPS_WEIGHT_TYPES)
+    .Attr("wide_slots: bool = false")
     .SetShapeFn(ShapeFunction<InferUpdate, true>);
 SEGOPS_REGISTER_KERNEL("Segops>UpdateRows", UpdateRowsKernel, {}, {"constants"});
 

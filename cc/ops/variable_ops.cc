@@ -1,3 +1,4 @@
+// Snapshot, which only SavedModels of 0.3.1 and earlier hold.
 #include "cc/ops/registration.h"
 #include "cc/ops/table_input.h"
 #include "tensorflow/core/framework/tensor_util.h"
@@ -7,8 +8,7 @@ namespace {
 
 Status InferSnapshot(const Inference& op) { return op.SetOutput(0, op.TableDims("variable")[0]); }
 
-// Reads a variable without copying it, even after a sparse update. The variable returns to
-// copy-on-write, so an update copies it only while the snapshot is still held.
+// As ReadVariableOp: a variable that stock's sparse ops may be writing to shares no memory.
 class SnapshotKernel : public Kernel {
  public:
   using Kernel::Kernel;
@@ -17,16 +17,19 @@ class SnapshotKernel : public Kernel {
   Status Run(Call& call) const override {
     tf::core::RefCountPtr<tf::Var> variable;
     SEGOPS_TRY(FindVariable(call, call.context()->input(0), &variable));
-    const tf::mutex_lock lock(*variable->mu());
+    const tf::tf_shared_lock lock(*variable->mu());
     SEGOPS_TRY(CheckVariable(*variable, output_type(0)));
-    // A stock sparse update that is already under way may still write to the buffer, which would
-    // free a string that the snapshot's reader holds.
-    if (variable->copy_on_read_mode.load() && !tf::DataTypeCanUseMemcpy(output_type(0))) {
-      call.context()->set_output(0, tf::tensor::DeepCopy(*variable->tensor()));
+    const tf::Tensor& value = *variable->tensor();
+    if (!variable->copy_on_read_mode.load()) {
+      call.context()->set_output(0, value);
       return {};
     }
-    variable->copy_on_read_mode.store(false);
-    call.context()->set_output(0, *variable->tensor());
+    tf::Tensor* copy;
+    SEGOPS_TRY(call.AllocateOutput(0, DimsOf(value), &copy));
+    if (tf::DataTypeCanUseMemcpy(value.dtype())) {
+      return call.engine().Copy(value.data(), value.TotalBytes(), copy->data());
+    }
+    tf::tensor::DeepCopy(value, copy);
     return {};
   }
 };

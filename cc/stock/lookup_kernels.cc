@@ -94,7 +94,7 @@ class ScatterKernel : public Kernel {
     TableInput variable;
     PartialShape row;
     int64_t cols;
-    SEGOPS_TRY(variable.OpenForUpdate(call, variable_, updates.dtype()));
+    SEGOPS_TRY(variable.OpenForUpdate(call, variable_, updates.dtype(), updates.dtype()));
     SEGOPS_TRY(RowShape("the variable", variable.Dims(), &row));
     SEGOPS_TRY(CountElements("the row shape", row.dims, &cols));
 

@@ -8,6 +8,8 @@
 #include "tensorflow/core/common_runtime/gpu_device_context.h"
 #include "tensorflow/core/common_runtime/local_device.h"
 #include "tensorflow/core/framework/device_factory.h"
+#include "tensorflow/core/framework/resource_mgr.h"
+#include "tensorflow/core/framework/resource_var.h"
 #include "tensorflow/core/framework/tensor.pb.h"
 #include "tensorflow/core/public/session_options.h"
 #include "tests/gpu/host_backend.h"
@@ -151,6 +153,36 @@ class Factory final : public tf::DeviceFactory {
 
 // Above the priority of TensorFlow's own factory, where there is one.
 REGISTER_LOCAL_DEVICE_FACTORY("GPU", Factory, 1000);
+
+// Stock has this on a GPU, but not in a build for the CPU. Only what our wrappers ask of it.
+class GatherRows final : public tf::OpKernel {
+ public:
+  using OpKernel::OpKernel;
+
+  void Compute(tf::OpKernelContext* context) override {
+    tf::core::RefCountPtr<tf::Var> variable;
+    OP_REQUIRES_OK(
+        context,
+        tf::LookupResource(context, context->input(0).scalar<tf::ResourceHandle>()(), &variable));
+    const tf::Tensor& table = *variable->tensor();
+    const IndexArray rows = FlatIndices(context->input(1));
+    tf::TensorShape shape = table.shape();
+    shape.set_dim(0, rows.size);
+    tf::Tensor* out;
+    OP_REQUIRES_OK(context, context->allocate_output(0, shape, &out));
+    const int64_t bytes = table.TotalBytes() / table.dim_size(0);
+    for (int64_t i = 0; i < rows.size; ++i) {
+      std::memcpy(static_cast<char*>(out->data()) + i * bytes,
+                  table.tensor_data().data() + rows[i] * bytes, bytes);
+    }
+  }
+};
+
+REGISTER_KERNEL_BUILDER(Name("ResourceGather")
+                            .Device(tf::DEVICE_GPU)
+                            .HostMemory("resource")
+                            .TypeConstraint<float>("dtype"),
+                        GatherRows);
 
 // XLA cannot compile for this device, so the CUDA handler serves programs compiled for the CPU.
 ffi::Error RunCudaHandlerOnHost(std::string_view node, bool dynamic, ffi::RemainingArgs operands,

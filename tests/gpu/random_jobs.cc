@@ -303,9 +303,9 @@ SEGOPS_TEST(UpdateRows, 2 * kSeeds) {
   const ConstMatrix variable = in.Values(dtype, rows, cols);
   Outputs constants(false);
   const Matrix step = constants.Get(0, ComputeType(dtype), 1);
-  const Matrix slot = constants.Get(1, dtype, rows, cols);
+  const Matrix slot = constants.Get(1, in.OneIn(2) ? dtype : ComputeType(dtype), rows, cols);
   Write(step.dtype, step.data, 0, 0.25);
-  for (int64_t i = 0; i < rows * cols; ++i) Write(dtype, slot.data, i, in.Below(8) / 4.0);
+  for (int64_t i = 0; i < rows * cols; ++i) Write(slot.dtype, slot.data, i, in.Below(8) / 4.0);
   RowUpdate update{static_cast<UpdateRule>(in.Below(4)),
                    step.data,
                    {1e-3, 0.125, 0.0625},
@@ -318,10 +318,11 @@ SEGOPS_TEST(UpdateRows, 2 * kSeeds) {
     update.segment_ids = in.Entries(count, update.grads.rows, {}).segment_ids;
     update.weights = in.MaybeWeights(dtype, count, 1);
   }
+  if (in.OneIn(2)) update.rounding_seed = in.Below(1000);
   const auto job = [&](Engine& engine, Outputs& out) {
     update.variable = out.Get(0, variable);
     for (int s = 0; s < SlotCount(update.rule); ++s) {
-      update.slots[s] = out.Get(1 + s, {dtype, slot.data, rows, cols});
+      update.slots[s] = out.Get(1 + s, slot.view());
     }
     return engine.UpdateRows(update);
   };

@@ -125,6 +125,7 @@ class Round {
                                   run.Output(ComputeType(dtype_), count_, heads).data());
     });
     const auto rule = static_cast<UpdateRule>(random_.Below(4));
+    const bool is_wide = SizeOf(dtype_) == 2 && random_.Below(2) == 0;
     Check("UpdateRows", gathers ? &ids : &rows_, [&](Run& run) {
       const auto copy = [&] { return run.outputs.emplace_back(table_).out(); };
       RowUpdate update{rule,
@@ -134,6 +135,11 @@ class Round {
                        gathers ? grad.in() : data.in(),
                        copy(),
                        {copy(), copy(), copy()}};
+      for (int s = 0; is_wide && s < kMaxSlots; ++s) {
+        update.slots[s] = run.Output(DType::kFloat32, num_rows_, cols_).out();
+        SEGOPS_TRY(run.engine.Convert(table_.in(), update.slots[s]));
+        update.rounding_seed = 1;
+      }
       if (gathers) update.segment_ids = ids.view();
       if (gathers) update.weights = {weights.data, weight_size_};
       return run.engine.UpdateRows(update);

@@ -8,6 +8,7 @@ from tf_segops import _private
 from tf_segops._gradients.reduction import Reduction, differentiate
 from tf_segops._gradients.registry import Inputs, gradient_of
 from tf_segops._lookup import Lookup
+from tf_segops._rows_in_use import taken_for
 from tf_segops._shapes import merge_leading_axes, reshape_like, shape_of
 
 _RULES = (
@@ -25,18 +26,20 @@ def as_reduction(
 ) -> tuple[Reduction, tf.Tensor]:
     """Also gives `grad` a row per segment."""
     entries, shape = lookup.entries()
+    seen = taken_for(output)
     bag_rank = len(shape) if isinstance(shape, list) else shape_of(shape)[0]
     reduction = Reduction(
         lookup.shards,
         entries,
         lookup.combiner,
         merge_leading_axes(output, bag_rank, entries.num_segments)
-        if lookup.combiner in ("max", "min")
+        if lookup.combiner in ("max", "min") and seen is None
         else None,
         sparse_gradient=True,
         wants_data=wants_table,
         wants_weights=wants_weights,
         max_norm=lookup.max_norm,
+        seen=seen,
     )
     return reduction, merge_leading_axes(grad, bag_rank, entries.num_segments)
 
@@ -56,7 +59,7 @@ def _embedding_bag(op: tf.Operation, grad: tf.Tensor) -> list[Any]:
     )
     wanted = inputs.wants("params"), inputs.wants("weights")
     reduction, grad = as_reduction(lookup, op.outputs[0], grad, *wanted)
-    gradients = differentiate(reduction.as_run_by(op), grad)
+    gradients = differentiate(reduction, grad)
     weights_grad = gradients.weights
     if weights_grad is not None and lookup.rules["default_id"]:
         weights_grad = weights_grad[: tf.size(lookup.weights, tf.int64)]

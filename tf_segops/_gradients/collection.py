@@ -1,6 +1,5 @@
 """The gradient of a collection of lookups: one sum for each table, over all of its features."""
 
-import dataclasses
 from typing import Any
 
 import tensorflow as tf
@@ -31,26 +30,22 @@ def _collection(op: tf.Operation, *grads: Any) -> list[Any]:
     for (table, lookup), output, grad in zip(lookups, op.outputs, grads, strict=True):
         is_weighted = lookup.weights is not None
         position += is_weighted
-        if grad is None:
+        if grad is None or _private.is_filler(grad):
             continue
         wants_table = _private.wants_gradient(op, table)
         wants_weights = is_weighted and _private.wants_gradient(op, position - 1)
-        is_linear = lookup.combiner in LINEAR_COMBINERS
         reduction, grad = as_reduction(lookup, output, as_tensor(grad), wants_table, wants_weights)
-        if wants_weights or not is_linear:
-            gradients = differentiate(
-                dataclasses.replace(reduction.as_run_by(op), wants_data=not is_linear), grad
-            )
+        if wants_weights or lookup.combiner not in LINEAR_COMBINERS:
+            gradients = differentiate(reduction, grad)
             if wants_weights:
                 results[position - 1] = reshape_like(gradients.weights, lookup.weights)
-        if wants_table:
-            term = scale_for_transposing(reduction, grad)[:2] if is_linear else gradients.shards[0]
-            terms.setdefault(table, []).append(term)
+            if wants_table:
+                terms.setdefault(table, []).append(gradients.shards[0])
+        elif wants_table:
+            terms.setdefault(table, []).append(scale_for_transposing(reduction, grad)[:2])
 
-    # An update that ran while a weight's gradient still read the table would have to copy it.
-    with tf.control_dependencies([result for result in results if result is not None]):
-        for table, own_terms in terms.items():
-            results[table] = _merge(inputs[0][table], own_terms)
+    for table, own_terms in terms.items():
+        results[table] = _merge(inputs[0][table], own_terms)
     return results
 
 

@@ -26,6 +26,11 @@ def _snapshot(op: tf.Operation, grad: Any) -> Any:
     return grad  # As it is, so that IndexedSlices stay sparse.
 
 
+@gradient_of("RowsInUse", "ResourceRowsInUse", output=2)
+def _rows_in_use(op: tf.Operation, grad: tf.Tensor) -> list[Any]:
+    return steps.slices_per_shard(Inputs(op, "data*").all("data"), grad, op.outputs[0])
+
+
 @gradient_of("TransposedSum", "SparseTransposedSum")
 def _transposed_sum(op: tf.Operation, grad: tf.Tensor) -> list[Any]:
     inputs = Inputs(op, "grad segment_ids indices num_rows weights?")

@@ -1,6 +1,7 @@
 """The gradient of a reduction over entries, whichever op ran it."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -9,10 +10,10 @@ from tf_segops import _entries as steps
 from tf_segops import _ops
 from tf_segops._arguments import LINEAR_COMBINERS, cast, compute_type, optional
 from tf_segops._entries import Entries
-from tf_segops._gradients.registry import as_seen_by
 from tf_segops._halves import narrow, widen
-from tf_segops._shapes import as_int64, count_rows, per_row
-from tf_segops._table import values_of
+from tf_segops._rows_in_use import RowsInUse
+from tf_segops._shapes import as_int64, count_rows, flatten, per_row
+from tf_segops._table import is_handle
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,12 +26,10 @@ class Reduction:
     wants_data: bool
     wants_weights: bool
     max_norm: tf.Tensor | None = None
+    seen: RowsInUse | None = None  # What the op read of a variable, if it kept that.
 
-    def as_run_by(self, op: tf.Operation) -> "Reduction":
-        """With the table's values that `op` read, if the gradient needs them."""
-        if self.combiner in LINEAR_COMBINERS and self.max_norm is None and not self.wants_weights:
-            return self
-        return dataclasses.replace(self, shards=as_seen_by(op, self.shards, op.outputs[0].dtype))
+    def reads_a_variable(self) -> bool:
+        return self.seen is not None or is_handle(self.shards[0])
 
 
 class Gradients(NamedTuple):
@@ -41,11 +40,13 @@ class Gradients(NamedTuple):
 
 def differentiate(reduction: Reduction, grad: tf.Tensor) -> Gradients:
     if reduction.combiner in LINEAR_COMBINERS and reduction.max_norm is None:
+        if reduction.wants_weights and reduction.reads_a_variable():
+            return through_rows_in_use(reduction, grad, _linear)
         return _linear(reduction, grad)
     if reduction.entries.rows is not None and (
-        reduction.sparse_gradient or len(reduction.shards) > 1
+        reduction.sparse_gradient or len(reduction.shards) > 1 or reduction.reads_a_variable()
     ):
-        return _through_rows_in_use(reduction, grad)
+        return through_rows_in_use(reduction, grad, _widened)
     return _nonlinear(reduction, grad)
 
 
@@ -85,16 +86,16 @@ def scale_for_transposing(
 
 def _linear(reduction: Reduction, grad: tf.Tensor) -> Gradients:
     entries, grad, scales = scale_for_transposing(reduction, grad)
-    combiner, dtype, coefficients = reduction.combiner, grad.dtype, entries.weights
+    combiner, coefficients = reduction.combiner, entries.weights
     if entries.rows is None:
         if coefficients is None:
             return Gradients([steps.spread(grad, entries)])
         entries = entries.replace(rows=entries.numbers())
 
-    weights_grad = dots = None
+    weights_grad = None
     if reduction.wants_weights:
-        shards = values_of(reduction.shards, dtype)
-        weights_grad = dots = steps.entry_dots(shards, grad, entries, reduction.sparse_gradient)
+        sparse = reduction.sparse_gradient
+        weights_grad = dots = steps.entry_dots(reduction.shards, grad, entries, sparse)
         if scales is not None:
             through_divisor = steps.spread(
                 steps.sum_by_segment(coefficients * dots, entries), entries
@@ -104,33 +105,44 @@ def _linear(reduction: Reduction, grad: tf.Tensor) -> Gradients:
             weights_grad = scales * (dots - through_divisor)
     if not reduction.wants_data:
         return Gradients([], weights_grad)
-    # An update that ran while the dots still read the table's snapshot would have to copy it.
-    with tf.control_dependencies(optional(dots)):
-        shard_grads = steps.transposed_sum(
-            reduction.shards, grad, entries, reduction.sparse_gradient
-        )
+    shard_grads = steps.transposed_sum(reduction.shards, grad, entries, reduction.sparse_gradient)
     return Gradients(shard_grads, weights_grad)
 
 
-def _through_rows_in_use(reduction: Reduction, grad: tf.Tensor) -> Gradients:
+def through_rows_in_use(
+    reduction: Reduction, grad: tf.Tensor, method: Callable[[Reduction, tf.Tensor], Gradients]
+) -> Gradients:
     """Differentiates by a dense copy of the rows in use, which is as large as their gradient."""
-    dtype = grad.dtype
-    rows, entries = steps.unique_rows(reduction.entries, count_rows(reduction.shards))
-    data, grad = widen(steps.gather_rows(reduction.shards, dtype, rows)), widen(grad)
+    if reduction.seen is None:
+        rows, entries = steps.unique_rows(reduction.entries, count_rows(reduction.shards))
+        data = steps.gather_rows(reduction.shards, grad.dtype, rows)
+    else:
+        rows, positions, data = reduction.seen
+        entries = reduction.entries.replace(rows=flatten(positions))
     inner = dataclasses.replace(
         reduction,
         shards=[data],
         entries=entries,
+        # Another thread may have updated a variable between the op and the copy.
+        output=None if reduction.reads_a_variable() else reduction.output,
         sparse_gradient=False,
-        wants_data=True,
-        max_norm=None,
+        seen=None,
     )
-    if reduction.max_norm is None:
-        gradients = differentiate(inner, grad)
-    else:
-        gradients = _clipped(inner, reduction.max_norm, grad)
-    slices = steps.slices_per_shard(reduction.shards, narrow(gradients.shards[0], dtype), rows)
+    gradients = method(inner, grad)
+    if not reduction.wants_data:
+        return gradients._replace(shards=[])
+    slices = steps.slices_per_shard(reduction.shards, gradients.shards[0], rows)
     return gradients._replace(shards=slices)
+
+
+def _widened(reduction: Reduction, grad: tf.Tensor) -> Gradients:
+    (data,) = reduction.shards
+    wide = dataclasses.replace(reduction, shards=[widen(data)], wants_data=True, max_norm=None)
+    if reduction.max_norm is None:
+        gradients = _nonlinear(wide, widen(grad))
+    else:
+        gradients = _clipped(wide, reduction.max_norm, widen(grad))
+    return gradients._replace(shards=[narrow(gradients.shards[0], data.dtype)])
 
 
 def _clipped(reduction: Reduction, max_norm: tf.Tensor, grad: tf.Tensor) -> Gradients:
@@ -159,7 +171,7 @@ def _clipped(reduction: Reduction, max_norm: tf.Tensor, grad: tf.Tensor) -> Grad
 def _nonlinear(reduction: Reduction, grad: tf.Tensor) -> Gradients:
     """For max, min and prod of one table with a dense gradient."""
     entries, dtype = reduction.entries, grad.dtype
-    data, grad = widen(values_of(reduction.shards, dtype)[0]), widen(grad)
+    data, grad = widen(reduction.shards[0]), widen(grad)
     is_product = reduction.combiner == "prod"
     if entries.weights is not None or (is_product and entries.rows is not None):
         gradients = _through_terms(dataclasses.replace(reduction, shards=[data]), grad)

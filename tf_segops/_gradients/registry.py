@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tf_segops import _private
 from tf_segops._arguments import as_tensor
-from tf_segops._table import is_handle, placed_on, unusual_device, values_of
+from tf_segops._table import placed_on, unusual_device
 
 GradientFunction = Callable[[tf.Operation, tf.Tensor], list[Any]]
 
@@ -16,8 +16,8 @@ def register_gradient(function: Callable[..., list[Any]], *names: str) -> None:
     """`function` takes an op and its outputs' gradients. Its result is padded with None."""
 
     def gradient(op: tf.Operation, *grads: Any) -> list[Any]:
-        # Beside the op, which may be beside a table that must not cross the network.
-        with placed_on(unusual_device(op.outputs[0])):
+        # Beside the op, which may be beside a table that must not move.
+        with placed_on(unusual_device(op.outputs[0].device)):
             results = function(op, *grads)
         if _private.is_tracing_forward_mode():  # Which cannot transpose IndexedSlices.
             results = [None if result is None else as_tensor(result) for result in results]
@@ -40,18 +40,6 @@ def gradient_of(*names: str, output: int = 0) -> Callable[[GradientFunction], Gr
         return function
 
     return register
-
-
-def as_seen_by(op: tf.Operation, shards: list[tf.Tensor], dtype: tf.DType) -> list[tf.Tensor]:
-    """The shards with the values that `op` read, for a gradient that needs them.
-
-    A wrapper passes a snapshot wherever it can tell that there will be one. Within a function or a
-    loop it cannot always, and then the snapshot is added when that graph is differentiated.
-    """
-    is_elsewhere = isinstance(op, tf.Operation) and op.graph is not tf.compat.v1.get_default_graph()
-    if is_elsewhere and is_handle(shards[0]):
-        return _private.add_beside(op, lambda: values_of(shards, dtype))
-    return shards
 
 
 class Inputs:

@@ -8,10 +8,10 @@ import tensorflow as tf
 from tf_segops import _entries as steps
 from tf_segops import _ops, _private
 from tf_segops._entries import Entries
-from tf_segops._gradients.reduction import Reduction, differentiate
+from tf_segops._gradients.reduction import Gradients, Reduction, differentiate, through_rows_in_use
 from tf_segops._gradients.registry import Inputs, gradient_of
+from tf_segops._rows_in_use import taken_for
 from tf_segops._shapes import flatten, merge_leading_axes, per_row, rank_of, reshape_like, shape_of
-from tf_segops._table import values_of
 
 
 @gradient_of("SortedSegmentReduce", "UnsortedSegmentReduce")
@@ -42,7 +42,7 @@ def _gradients(op: tf.Operation, inputs: Inputs, grad: tf.Tensor) -> list[Any]:
     )
     gathers = entries.rows is not None
     if not gathers:
-        (data,) = values_of(shards, grad.dtype)
+        (data,) = shards
         shards = [merge_leading_axes(data, rank_of(ids), shape_of(entries.segment_ids)[0])]
     reduction = Reduction(
         shards,
@@ -52,11 +52,14 @@ def _gradients(op: tf.Operation, inputs: Inputs, grad: tf.Tensor) -> list[Any]:
         sparse_gradient=gathers and _private.get_attr(op, "sparse_gradient"),
         wants_data=inputs.wants("data"),
         wants_weights=inputs.wants("weights"),
-    ).as_run_by(op)
-    if weights is not None and None in (ids.shape.rank, weights.shape.rank):
-        shard_grads, weights_grad = _with_unknown_heads(reduction, grad)
-    else:
+        seen=taken_for(op.outputs[0]) if gathers else None,
+    )
+    if weights is None or None not in (ids.shape.rank, weights.shape.rank):
         shard_grads, weights_grad, _ = differentiate(reduction, grad)
+    elif reduction.reads_a_variable():
+        shard_grads, weights_grad, _ = through_rows_in_use(reduction, grad, _with_unknown_heads)
+    else:
+        shard_grads, weights_grad, _ = _with_unknown_heads(reduction, grad)
     if not gathers and shards[0] is not data:
         shard_grads = [reshape_like(shard_grad, data) for shard_grad in shard_grads]
     return inputs.arrange(
@@ -71,7 +74,7 @@ def _empty_value_gradient(entries: Entries, grad: tf.Tensor) -> tf.Tensor:
     return tf.reduce_sum(tf.where(is_empty, grad, tf.zeros([], grad.dtype)))
 
 
-def _with_unknown_heads(reduction: Reduction, grad: tf.Tensor) -> tuple[list[Any], Any]:
+def _with_unknown_heads(reduction: Reduction, grad: tf.Tensor) -> Gradients:
     """Gives rows an axis of heads, of size 1 if the weights turn out to have none."""
     entries, row_shape = reduction.entries, tf.shape(grad)[1:]
     count = tf.size(entries.segment_ids)
@@ -88,12 +91,12 @@ def _with_unknown_heads(reduction: Reduction, grad: tf.Tensor) -> tuple[list[Any
 
     restated = dataclasses.replace(
         reduction,
-        shards=list(map(with_heads, values_of(reduction.shards, grad.dtype))),
+        shards=list(map(with_heads, reduction.shards)),
         entries=entries.replace(weights=tf.reshape(entries.weights, [count, heads])),
         output=None,
     )
     gradients = differentiate(restated, with_heads(grad))
-    return list(map(without_heads, gradients.shards)), gradients.weights
+    return Gradients(list(map(without_heads, gradients.shards)), gradients.weights)
 
 
 def _flatten_weights(weights: tf.Tensor | None, ids: tf.Tensor) -> tf.Tensor | None:

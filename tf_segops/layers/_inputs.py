@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import keras
 import tensorflow as tf
 
-from tf_segops._arguments import TensorLike, as_ids
+from tf_segops._arguments import TensorLike, as_ids, as_tensor, from_value
 from tf_segops._bags import ids_from_lists
-from tf_segops._gather_nd import gather_nd
 from tf_segops._library import build_info
-from tf_segops._sparse_reduce import reduce_max
+
+_LAST_EXACT_FLOAT = 2.0**24
 
 
 def from_lists(value: Any, ids: Any = None) -> Any:
@@ -22,7 +21,7 @@ def from_lists(value: Any, ids: Any = None) -> Any:
         by_name = ids if isinstance(ids, Mapping) else {}
         return {name: from_lists(item, by_name.get(name)) for name, item in value.items()}
     if not isinstance(value, list):
-        return value
+        return from_value(value)
     return ids_from_lists(value, ragged=isinstance(ids, tf.RaggedTensor))
 
 
@@ -30,10 +29,25 @@ def given(**arguments: Any) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if value is not None}
 
 
-def integer_ids(ids: TensorLike) -> Any:
-    """A `keras.Input` casts ids to float32 unless it is told their type."""
+def check_id_type(dtype: Any, num_rows: int) -> None:
+    if dtype == tf.float32 and num_rows > _LAST_EXACT_FLOAT:
+        raise TypeError(
+            f"ids must be integers for a table of {num_rows} rows, got float32, which rounds those "
+            "above 2^24: start the model with a keras.Input of an integer dtype"
+        )
+
+
+def integer_ids(ids: TensorLike, num_rows: int | None = None) -> Any:
+    """A `keras.Input` casts ids to float32 unless it is told their type, as does a `Sequential`
+    without one. Below 2^24 rows, an id that this has rounded is a bad id either way."""
     if not isinstance(ids, (tf.RaggedTensor, tf.SparseTensor)):
         ids = as_ids(ids)
+    if ids.dtype is tf.float32 and num_rows is not None:
+        check_id_type(ids.dtype, num_rows)
+    elif ids.dtype is tf.float32:
+        message = "ids of 2^24 and over must be integers, got float32, which has rounded them"
+        with tf.control_dependencies([tf.debugging.assert_less(ids, _LAST_EXACT_FLOAT, message)]):
+            ids = tf.identity(ids)
     if ids.dtype is tf.string:
         raise TypeError("ids must be integers, got strings: look them up or hash them first")
     if ids.dtype is tf.float16 or ids.dtype is tf.bfloat16:
@@ -44,53 +58,26 @@ def integer_ids(ids: TensorLike) -> Any:
     return ids if ids.dtype in (tf.int16, tf.int32, tf.int64) else tf.cast(ids, tf.int64)
 
 
-def apply_mask(ids: Any, mask: Any, padding_id: int) -> Any:
-    """Replaces the ids where `mask` is false. It has an element for each id, or for each bag."""
-    if mask is None:
-        return ids
-    rank = ids.shape.rank
-    if None not in (rank, mask.shape.rank) and mask.shape.rank not in (rank, rank - 1):
-        raise ValueError(
-            f"mask must have the rank of ids or one less, got shapes {mask.shape} and {ids.shape}"
-        )
-    if isinstance(ids, tf.SparseTensor):
-        if isinstance(mask, tf.SparseTensor):
-            kept = _values_at(mask, ids.indices)
-        else:
-            kept = gather_nd(mask, ids.indices[:, : len(mask.shape)])
-        return ids.with_values(apply_mask(ids.values, kept, padding_id))
-    mask, padding = tf.cast(mask, tf.bool), tf.constant(padding_id, tf.int64)
-    if masks_bags(ids, mask):
-        mask = tf.expand_dims(mask, -1)
-    if isinstance(ids, tf.RaggedTensor):
-        mask = mask & (ids == ids)  # tf.where does not broadcast to ragged rows.
-        return ids.with_flat_values(apply_mask(ids.flat_values, mask.flat_values, padding_id))
-    return tf.where(mask, tf.cast(ids, tf.int64), padding)
-
-
-def _values_at(mask: tf.SparseTensor, indices: tf.Tensor) -> tf.Tensor:
-    """A sparse mask has an entry for each id."""
-    if mask.indices is indices:
-        return mask.values
-    message = "a sparse mask must have the indices of ids"
-    same_size = tf.debugging.assert_equal(tf.shape(mask.indices), tf.shape(indices), message)
-    with tf.control_dependencies([same_size]):
-        check = tf.debugging.assert_equal(mask.indices, indices, message)
-    with tf.control_dependencies([check]):
-        return tf.identity(mask.values)
-
-
-def mask_of_bags(ids: Any, mask: Any) -> Any:
-    """A sequence of bags keeps a mask, which is false for a bag that was all masked."""
-    if mask is None or len(ids.shape) < 3:
-        return None
-    if isinstance(mask, tf.SparseTensor):
-        return reduce_max(tf.cast(mask, tf.int32), -1) > 0
-    return mask if masks_bags(ids, mask) else keras.ops.any(mask, -1)
-
-
-def masks_bags(ids: Any, mask: Any) -> bool:
-    return len(mask.shape) < len(ids.shape)
+def with_bag_axis(value: Any) -> Any:
+    """One id or weight for each example is a bag of one."""
+    if value is None or isinstance(value, tf.RaggedTensor):
+        return value
+    value = value if isinstance(value, tf.SparseTensor) else as_tensor(value)
+    if value.shape.rank not in (1, None):
+        return value
+    shape = value.dense_shape if isinstance(value, tf.SparseTensor) else tf.shape(value, tf.int64)
+    missing = 1 if value.shape.rank == 1 else tf.cast(tf.equal(tf.size(shape), 1), tf.int32)
+    if not isinstance(value, tf.SparseTensor):
+        if value.shape.rank == 1:
+            return tf.expand_dims(value, -1)
+        return tf.reshape(value, tf.pad(shape, [[0, missing]], constant_values=1))
+    bags = tf.SparseTensor(
+        tf.pad(value.indices, [[0, 0], [0, missing]]),
+        value.values,
+        tf.pad(shape, [[0, missing]], constant_values=1),
+    )
+    bags.set_shape(value.shape.concatenate([1]))
+    return bags
 
 
 def should_compile(ids: Iterable[Any] = ()) -> bool:

@@ -4,9 +4,12 @@ import keras
 import tensorflow as tf
 
 from tf_segops._arguments import COMBINERS, TensorLike, cast, check_choice
+from tf_segops._gather_nd import gather_nd
+from tf_segops._keras.calls import set_keras_mask
 from tf_segops._segment_reduce import segment_reduce
 from tf_segops.layers._base import FusedLayer
 from tf_segops.layers._inputs import from_lists, given, integer_ids
+from tf_segops.layers._masks import drop_masked
 
 
 @keras.saving.register_keras_serializable("tf_segops")
@@ -26,6 +29,9 @@ class SegmentReduce(FusedLayer):
 
     Call arguments:
       data, segment_ids, num_segments, indices, weights: As in `segment_reduce`.
+      mask: False for each row of `data` to leave out. By default, the mask that `data` has. A mask
+        on `segment_ids`, `indices` or `weights` drops those entries. If the result has a row for
+        each of `data` by default, it has the mask of `data` too.
     """
 
     def __init__(
@@ -40,6 +46,7 @@ class SegmentReduce(FusedLayer):
         self.combiner = combiner
         self.num_segments = num_segments
         self.empty_value = empty_value
+        self.supports_masking = True
 
     def __call__(
         self,
@@ -51,7 +58,8 @@ class SegmentReduce(FusedLayer):
         **kwargs: Any,
     ) -> Any:
         """Keras takes a number only by keyword."""
-        kwargs |= given(indices=from_lists(indices), weights=from_lists(weights))
+        mask = from_lists(kwargs.pop("mask", None))
+        kwargs |= given(indices=from_lists(indices), weights=from_lists(weights), mask=mask)
         return super().__call__(
             from_lists(data), from_lists(segment_ids), num_segments=num_segments, **kwargs
         )
@@ -63,23 +71,47 @@ class SegmentReduce(FusedLayer):
         num_segments: TensorLike | None = None,
         indices: TensorLike | None = None,
         weights: TensorLike | None = None,
+        mask: Any = None,
+        data_mask: Any = None,
+        segment_ids_mask: Any = None,
+        indices_mask: Any = None,
+        weights_mask: Any = None,
     ) -> tf.Tensor:
+        """Keras passes the mask of each argument under its name."""
         data, segment_ids = tf.convert_to_tensor(data), integer_ids(segment_ids)
+        indices = None if indices is None else integer_ids(indices)
+        mask = data_mask if mask is None else mask
         if num_segments is None:
             num_segments = self.num_segments
-        if num_segments is None and indices is not None:
+        keeps_rows = num_segments is None and indices is not None
+        if keeps_rows:
             num_segments = tf.shape(data, tf.int64)[0]
         if num_segments is None:
             num_segments = tf.maximum(tf.reduce_max(tf.cast(segment_ids, tf.int64)), -1) + 1
-        return segment_reduce(
+
+        masks = {"segment_ids": segment_ids_mask, "indices": indices_mask, "weights": weights_mask}
+        for name, own in masks.items():
+            segment_ids = drop_masked(segment_ids, f"the mask of {name}", own)
+        of_entries = mask
+        if mask is not None and indices is not None:
+            # Dropped rows are listed, so that an entry with a bad index stays to be reported.
+            dropped = ~tf.cast(mask, tf.bool)
+            of_entries = ~gather_nd(dropped, indices[..., None], bad_indices_policy="IGNORE")
+        result = segment_reduce(
             cast(data, tf.as_dtype(self.compute_dtype)) if data.dtype.is_floating else data,
-            segment_ids,
+            drop_masked(segment_ids, "the mask of data", of_entries),
             num_segments,
             self.combiner,
-            indices=None if indices is None else integer_ids(indices),
+            indices=indices,
             weights=weights,
             empty_value=self.empty_value,
         )
+        if keeps_rows:
+            set_keras_mask(result, mask)
+        return result
+
+    def compute_mask(self, data: Any, previous_mask: Any = None) -> None:
+        """Only `call` knows whether the result has the rows of `data`."""
 
     def get_config(self) -> dict[str, Any]:
         names = ("combiner", "num_segments", "empty_value")

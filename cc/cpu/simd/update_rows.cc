@@ -5,6 +5,7 @@
 #include <array>
 
 #include "cc/core/engine.h"
+#include "cc/core/random_rounding.h"
 #include "cc/cpu/copy_slices.h"
 #include "cc/cpu/simd/vectors-inl.h"
 
@@ -35,47 +36,86 @@ const Matrix& StateArray(const RowUpdate& update, int64_t index) {
   return index == 0 ? update.variable : update.slots[index - 1];
 }
 
-// Updates a run of elements of any float type, a piece at a time if they need converting.
+template <UpdateRule kRule>
+using State = std::array<char*, 1 + SlotCount(kRule)>;
+
+template <class T>
+HWY_INLINE void RoundElements(float* values, const uint32_t* positions, int64_t count,
+                              uint32_t seed) {
+  for (int64_t i = 0; i < count; ++i) {
+    values[i] = hwy::BitCastScalar<float>(RoundAtRandom<std::is_same_v<T, hwy::bfloat16_t>>(
+        hwy::BitCastScalar<uint32_t>(values[i]), seed, positions[i]));
+  }
+}
+
+// The positions in the variable of `count` elements of `rows`, from their element `first` on.
+HWY_INLINE void ListPositions(const int64_t* rows, int64_t cols, int64_t first, int64_t count,
+                              uint32_t* positions) {
+  rows += first / cols;
+  for (int64_t col = first % cols; count > 0; col = 0) {
+    const uint32_t start = *rows++ * cols + col, size = std::min(cols - col, count);
+    for (uint32_t i = 0; i < size; ++i) positions[i] = start + i;
+    positions += size;
+    count -= size;
+  }
+}
+
+// Updates `count` elements that make up whole `rows`, a piece at a time if they need converting.
 template <class T, UpdateRule kRule>
-HWY_INLINE void UpdateRun(const RowUpdate& update, const T* grad, int64_t count,
-                          const std::array<T*, 1 + SlotCount(kRule)>& state) {
+HWY_INLINE void UpdateRun(const RowUpdate& update, const int64_t* rows, const T* grad,
+                          int64_t count, const State<kRule>& state) {
   using Compute = ComputeT<T>;
+  std::array<Compute*, 1 + SlotCount(kRule)> wide;
   if constexpr (std::is_same_v<T, Compute>) {
-    UpdateElements<T, kRule>(update, grad, count, state);
+    for (size_t s = 0; s < wide.size(); ++s) wide[s] = reinterpret_cast<T*>(state[s]);
+    UpdateElements<T, kRule>(update, grad, count, wide);
   } else {
     constexpr int64_t kPiece = 256;
     alignas(64) Compute room[2 + SlotCount(kRule)][kPiece];
-    std::array<Compute*, 1 + SlotCount(kRule)> wide;
+    const size_t num_halves = update.slots[0].dtype == update.variable.dtype ? wide.size() : 1;
     for (int64_t begin = 0; begin < count; begin += kPiece) {
       const int64_t size = std::min(kPiece, count - begin);
+      const auto halves = [&](size_t s) { return reinterpret_cast<T*>(state[s]) + begin; };
       ConvertFloats(grad + begin, size, room[0]);
       for (size_t s = 0; s < wide.size(); ++s) {
-        ConvertFloats(state[s] + begin, size, wide[s] = room[1 + s]);
+        wide[s] = s < num_halves ? room[1 + s] : reinterpret_cast<Compute*>(state[s]) + begin;
+        if (s < num_halves) ConvertFloats(halves(s), size, wide[s]);
       }
       UpdateElements<Compute, kRule>(update, room[0], size, wide);
-      for (size_t s = 0; s < wide.size(); ++s) ConvertFloats(wide[s], size, state[s] + begin);
+      if (update.rounding_seed) {
+        alignas(64) uint32_t positions[kPiece];
+        ListPositions(rows, update.variable.cols, begin, size, positions);
+        RoundElements<T>(wide[0], positions, size, *update.rounding_seed);
+      }
+      for (size_t s = 0; s < num_halves; ++s) ConvertFloats(wide[s], size, halves(s));
     }
   }
+}
+
+// A constant, but for a half type, whose slots may be wider.
+template <class T>
+HWY_INLINE int64_t ElementBytes(const RowUpdate& update, size_t index) {
+  return std::is_same_v<T, ComputeT<T>> ? sizeof(T) : SizeOf(StateArray(update, index).dtype);
 }
 
 // Rows of a few vectors would spend their time starting loops, so many are copied into one run.
 template <class T, UpdateRule kRule>
 void UpdateNarrowRows(const RowUpdate& update, const int64_t* rows, const T* grad, int64_t count) {
   constexpr int64_t kRunBytes = 4 << 10;
-  const int64_t cols = update.variable.cols, row_bytes = cols * sizeof(T);
-  const SliceCopier gather = SliceCopierFor(row_bytes, update.variable.rows);
-  const SlicePlacer place = SlicePlacerFor(row_bytes);
+  const int64_t cols = update.variable.cols, step = kRunBytes / sizeof(ComputeT<T>) / cols;
   alignas(64) char room[1 + SlotCount(kRule)][kRunBytes];
-  std::array<T*, 1 + SlotCount(kRule)> state;
-  for (int64_t begin = 0, step = kRunBytes / row_bytes; begin < count; begin += step) {
+  State<kRule> state;
+  for (int64_t begin = 0; begin < count; begin += step) {
     const int64_t size = std::min(step, count - begin);
     for (size_t s = 0; s < state.size(); ++s) {
-      gather(StateArray(update, s).data, rows + begin, size, row_bytes, room[s]);
-      state[s] = reinterpret_cast<T*>(room[s]);
+      const int64_t row_bytes = cols * ElementBytes<T>(update, s);
+      SliceCopierFor(row_bytes, update.variable.rows)(StateArray(update, s).data, rows + begin,
+                                                      size, row_bytes, state[s] = room[s]);
     }
-    UpdateRun<T, kRule>(update, grad + begin * cols, size * cols, state);
+    UpdateRun<T, kRule>(update, rows + begin, grad + begin * cols, size * cols, state);
     for (size_t s = 0; s < state.size(); ++s) {
-      place(room[s], rows + begin, size, row_bytes, StateArray(update, s).data);
+      const int64_t row_bytes = cols * ElementBytes<T>(update, s);
+      SlicePlacerFor(row_bytes)(room[s], rows + begin, size, row_bytes, StateArray(update, s).data);
     }
   }
 }
@@ -90,17 +130,18 @@ void UpdateDistinctRows(const RowUpdate& shared_update, const int64_t* rows, int
   if (row_bytes < (whole_vectors ? 1 : 2) * kCacheLine) {
     return UpdateNarrowRows<T, kRule>(update, rows, grad, count);
   }
-  std::array<T*, 1 + SlotCount(kRule)> state;
+  State<kRule> state;
+  const auto row_of = [&](size_t s, int64_t i) {
+    return StateArray(update, s).data + rows[i] * cols * ElementBytes<T>(update, s);
+  };
   const int64_t distance = std::min(PrefetchDistance(row_bytes * state.size()), count);
   for (int64_t i = -distance; i < count; ++i) {
     for (size_t s = 0; i + distance < count && s < state.size(); ++s) {
-      PrefetchRow(StateArray(update, s).data + rows[i + distance] * row_bytes, row_bytes);
+      PrefetchRow(row_of(s, i + distance), cols * ElementBytes<T>(update, s));
     }
     if (i < 0) continue;
-    for (size_t s = 0; s < state.size(); ++s) {
-      state[s] = reinterpret_cast<T*>(StateArray(update, s).data) + rows[i] * cols;
-    }
-    UpdateRun<T, kRule>(update, grad + i * cols, cols, state);
+    for (size_t s = 0; s < state.size(); ++s) state[s] = row_of(s, i);
+    UpdateRun<T, kRule>(update, rows + i, grad + i * cols, cols, state);
   }
 }
 

@@ -1,0 +1,1 @@
+"""What depends on Keras's private API, or on its generation."""
