@@ -10,7 +10,7 @@ CXX_SOURCES = $(shell find cc cuda tests -name '*.cc' -o -name '*.cu' -o -name '
 demo: build
 	$(PY) -m examples.demo
 
-test: build $(VENV)/has-test
+test: build $(VENV)/has-test $(VENV)/has-keras2
 	$(PY) -m pytest $(ARGS)
 
 lint: $(VENV)/has-lint $(VENV)/has-build
@@ -47,7 +47,9 @@ $(VENV)/has-pip:
 	$(PY) -m pip install --quiet 'pip>=25.1'
 	touch $@
 
+$(VENV)/has-keras2: private PIP_FLAGS = --no-deps
+
 # Installs a dependency group of pyproject.toml.
 $(VENV)/has-%: pyproject.toml $(VENV)/has-pip
-	$(PY) -m pip install --quiet --group $*
+	$(PY) -m pip install --quiet $(PIP_FLAGS) --group $*
 	touch $@

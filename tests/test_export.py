@@ -131,3 +131,47 @@ def test_outputs_must_not_share_a_name(tmp_path):
     layer(ragged([[1]]))
     with pytest.raises(ValueError, match=r"distinct names, got \['a_values'\] twice"):
         so.export(layer, tmp_path, input_signature=tf.RaggedTensorSpec([None, None], tf.int64))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_stock_ops_get_no_negative_segment_id(name):
+    """ONNX would add those rows to the last segment."""
+
+    def segment_ids(x, ids):
+        CASES[name](x, ids)
+        ops = tf.compat.v1.get_default_graph().get_operations()
+        return [op.inputs[1] for op in ops if op.type.startswith("UnsortedSegment")]
+
+    assert all(np.min(ids) >= 0 for ids in in_stock_ops(segment_ids, X, IDS))
+
+
+class Lengths(keras.Layer):
+    def call(self, ids):
+        return tf.cast(ids.row_lengths(), tf.float32)[:, None]
+
+    def compute_output_spec(self, ids):
+        return keras.KerasTensor((None, 1))
+
+
+@pytest.mark.parametrize("portable", [False, True])
+def test_a_nested_model_may_call_ragged_methods(portable, tmp_path):
+    own, ids = (keras.Input([None], dtype="int64", ragged=True) for _ in range(2))
+    inner = keras.Model(own, so.layers.EmbeddingBag(4, 2)(own) * Lengths()(own))
+    model, batch = keras.Model(ids, inner(ids)), ragged([[1, 2], [3]])
+    so.export(model, tmp_path, portable)
+    loaded = tf.saved_model.load(tmp_path)
+    assert_same(loaded.serve(batch), model(batch))
+    assert len(loaded.trainable_variables) == len(loaded.variables) == 1
+
+
+@pytest.mark.parametrize("portable", [False, True])
+def test_tables_and_features_may_have_any_names(portable, tmp_path):
+    names = ["user id", "user_id", "_a/b:c", "größe"]
+    features = {f"feature {index}": name for index, name in enumerate(names)}
+    ids = {name: keras.Input([1], dtype="int64") for name in features}
+    layer = so.layers.EmbeddingBagCollection(dict.fromkeys(names, (4, 2)), features)
+    model, batch = keras.Model(ids, layer(ids)), dict.fromkeys(ids, tf.ones([1, 1], tf.int64))
+    so.export(model, tmp_path, portable)
+    loaded = tf.saved_model.load(tmp_path)
+    assert_same(loaded.serve(batch), model(batch))
+    assert_same(loaded.signatures["serving_default"](**batch), model(batch))

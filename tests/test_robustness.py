@@ -20,13 +20,15 @@ def test_malformed_calls_of_raw_ops_give_a_result_or_a_clean_error():
 
 
 def test_an_absurd_output_is_refused_under_a_memory_cap():
-    run = run_python("""
+    run = run_python(
+        """
 import resource, tensorflow as tf, tf_segops as so
 resource.setrlimit(resource.RLIMIT_DATA, (4 << 30, 4 << 30))
 huge, ids = 1 << 40, tf.constant([1 << 40], tf.int64)
 wide = tf.SparseTensor([[0, 0]], [1], [huge, 1])
 for call in (
     lambda: so.math.segment_sum([1.0], ids),
+    lambda: so.math.unsorted_segment_sum([1.0], [0], 2**31),
     lambda: so.math.unsorted_segment_max([1.0], [0], huge),
     lambda: so.embedding_bag([[1.0], [2.0]], wide),
     lambda: so.sparse.reduce_sum(wide, 1),
@@ -36,10 +38,13 @@ for call in (
 ):
     try:
         call()
-    except tf.errors.ResourceExhaustedError:
-        print("refused")
-""")
-    assert run.stdout.split() == ["refused"] * 7, run.stderr
+    except tf.errors.ResourceExhaustedError as error:
+        # In our own words: oneDNN's allocator would have taken 10 s to say so in its.
+        print("refused" if "cannot allocate" in error.message else error.message)
+""",
+        TF_ENABLE_ONEDNN_OPTS="1",
+    )
+    assert run.stdout.split() == ["refused"] * 8, run.stderr
 
 
 def test_many_threads_call_at_once():

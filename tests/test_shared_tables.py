@@ -47,6 +47,7 @@ class Twice(keras.Model):
         self.look_up = wrap(look_up)
 
     def call(self, ids):
+        ids = tf.cast(ids, tf.int64)
         return self.look_up(ids[:, 0]) * self.look_up(ids[:, 1]) - self.look_up(ids[:, 1])
 
 
@@ -142,7 +143,9 @@ def test_a_feature_outside_the_loss_has_no_gradient(mode, batch):
     def run(ids):
         with tf.GradientTape() as tape:
             loss = 0 * layer({"a": ids, "b": ids + 1, "c": ids})["a"]
-        grads = tf.gradients(loss, tables) if mode == "tf.gradients" else tape.gradient(loss, tables)
+        grads = (
+            tf.gradients(loss, tables) if mode == "tf.gradients" else tape.gradient(loss, tables)
+        )
         return grads[0].indices, grads[1] is None
 
     if mode != "eager":

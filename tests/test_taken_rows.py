@@ -1,5 +1,6 @@
 """A gradient that needs a table's values gets those that its lookup saw, and disturbs nothing."""
 
+import functools
 import threading
 import time
 
@@ -27,7 +28,9 @@ LOOKUPS = {
     "segments": lambda t, w: so.segment_reduce(t, [[0, 1], [-1, 0]], 2, indices=IDS, weights=w),
     "product": lambda t, w: so.segment_reduce(t, [[0, 1], [1, 0]], 2, "prod", indices=IDS) * w,
     "collection": lambda t, w: tf.add_n(
-        look_up_features([t], [Feature("a", 0, "mean", IDS, w), Feature("b", 0, "max", IDS, None)], {})
+        look_up_features(
+            [t], [Feature("a", 0, "mean", IDS, w), Feature("b", 0, "max", IDS, None)], {}
+        )
     ),
 }
 each_lookup = pytest.mark.parametrize("lookup", LOOKUPS.values(), ids=LOOKUPS)
@@ -126,7 +129,7 @@ def test_an_update_after_an_inner_function_waits_for_its_rows():
 def second_order(function, table, outer):
     weights = tf.constant(WEIGHTS)
     if outer == "forward":
-        with tf.autodiff.ForwardAccumulator(weights, weights) as accumulator:
+        with tf.autodiff.ForwardAccumulator(weights, weights + 1) as accumulator:
             with tf.GradientTape() as tape:
                 tape.watch(weights)
                 loss = tf.sin(function(table, weights) / 9)
@@ -150,10 +153,13 @@ def test_a_function_under_a_persistent_tape(lookup):
 
 @each_lookup
 @pytest.mark.parametrize("outer", ["tape", "forward"])
-@pytest.mark.parametrize("place", [lambda f: f, inner_function])
-def test_second_derivatives_of_a_variable(lookup, place, outer):
+@pytest.mark.parametrize("function_of", ["nothing", "the lookup", "everything"])
+def test_second_derivatives_of_a_variable(lookup, outer, function_of):
     want = second_order(lookup, tf.constant(TABLE), outer)
-    got = second_order(place(lookup), tf.Variable(TABLE), outer)
+    table = tf.Variable(TABLE)
+    inner = inner_function(lookup) if function_of == "the lookup" else lookup
+    run = functools.partial(second_order, inner, table, outer)
+    got = inner_function(run)() if function_of == "everything" else run()
     assert_all_close(got, map(tf.convert_to_tensor, want))
 
 

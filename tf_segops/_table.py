@@ -14,7 +14,14 @@ from tf_segops._arguments import TensorLike, as_tensor, cast
 from tf_segops._keras.calls import note_model
 from tf_segops._runtime import junction
 
-_GATHERED_ON_A_GPU = (tf.float16, tf.bfloat16, tf.float32, tf.float64, tf.int64, tf.bool)  # By stock.
+_GATHERED_ON_A_GPU = (
+    tf.float16,
+    tf.bfloat16,
+    tf.float32,
+    tf.float64,
+    tf.int64,
+    tf.bool,
+)  # By stock.
 
 
 class Table:

@@ -1,6 +1,7 @@
 #include "cc/core/checks.h"
 
 #include <cstring>
+#include <string_view>
 #include <vector>
 
 namespace segops {
@@ -41,7 +42,9 @@ std::string FormatList(Span<const int64_t> values) {
 }
 
 Status OutOfRange(const IndexArray& array, int64_t position, int64_t limit) {
-  return InvalidArgument(Describe(array, position), " is not in [0, ", limit, ")");
+  const bool has_no_segments = limit == 0 && std::string_view(array.name) == "segment_ids";
+  return InvalidArgument(Describe(array, position), " is not in [0, ", limit, ")",
+                         has_no_segments ? ", since num_segments = 0" : "");
 }
 
 Status CheckInRange(const IndexArray& array, int64_t limit) {

@@ -59,9 +59,11 @@ class CallBuilder {
 
     std::vector<xla::Shape> results;
     int64_t output_axes = 0;
+    bool only_checks = !outputs.empty();  // XLA would drop a call whose results are all empty.
     for (size_t i = 0; i < outputs.size(); ++i) {
       results.push_back(RowMajor(context_->output_xla_type(i), outputs[i].bounds.dims));
       output_axes += outputs[i].bounds.rank();
+      only_checks &= xla::ShapeUtil::IsZeroElementArray(results.back());
       dynamic_ |= outputs[i].exact.dims != outputs[i].bounds.dims;
     }
     // An op without outputs is there to update its variables.
@@ -79,8 +81,8 @@ class CallBuilder {
 
     const xla::XlaOp call = xla::CustomCallWithLayout(
         context_->builder(), kFfiTarget, operands_, xla::ShapeUtil::MakeTupleShape(results),
-        layouts_, BackendConfig(node.def, dynamic_), false, aliases, nullptr, xla::SCHEDULE_NONE,
-        xla::API_VERSION_TYPED_FFI);
+        layouts_, BackendConfig(node.def, dynamic_), only_checks, aliases, nullptr,
+        xla::SCHEDULE_NONE, xla::API_VERSION_TYPED_FFI);
     for (size_t i = 0; i < aliases.size(); ++i) {
       SEGOPS_TRY(FromTf(context_->AssignVariable(i, types[i], xla::GetTupleElement(call, i))));
     }

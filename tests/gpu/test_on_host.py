@@ -26,7 +26,9 @@ def test_the_engine_matches_the_cpu():
 
 
 def test_ops_on_the_emulated_gpu():
-    assert "skipped" not in run_emulated("tests/gpu/test_device.py", "tests/gpu/test_tables_in_place.py")
+    assert "skipped" not in run_emulated(
+        "tests/gpu/test_device.py", "tests/gpu/test_tables_in_place.py"
+    )
 
 
 def test_the_cuda_handler_under_xla():

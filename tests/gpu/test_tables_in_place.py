@@ -45,9 +45,9 @@ def step(reader, table):
     return result, grad.indices, grad.values, weights_grad
 
 
-def assert_as_on_a_tensor(got, reader):
+def assert_as_on_the_cpu(got, reader):
     with tf.device("CPU:0"):
-        want = step(reader, tf.constant(TABLE))
+        want = step(reader, tf.Variable(TABLE))
     for own, expected in zip(tf.nest.flatten(got), tf.nest.flatten(want), strict=True):
         assert_close(own, expected)
 
@@ -71,7 +71,7 @@ def test_a_table_on_the_cpu_is_read_and_differentiated_there(reader):
     with tf.device("CPU:0"):
         table = tf.Variable(TABLE)
     got, ops = eagerly(lambda: step(reader, table))
-    assert_as_on_a_tensor(got, reader)
+    assert_as_on_the_cpu(got, reader)
     assert all("CPU" in device for op, device, _ in ops if op.startswith("Segops>"))
     assert max(size for *_, size in ops) < ROWS
 
@@ -82,7 +82,7 @@ def test_a_table_on_the_cpu_is_read_and_differentiated_there(reader):
         functions = context.export_run_metadata().function_graphs
     finally:
         context.disable_run_metadata()
-    assert_as_on_a_tensor(got, reader)
+    assert_as_on_the_cpu(got, reader)
     nodes = [node for f in functions for graph in f.partition_graphs for node in graph.node]
     assert all("CPU" in node.device for node in nodes if node.op.startswith("Segops>"))
     assert "ReadVariableOp" not in {node.op for node in nodes}
@@ -94,7 +94,7 @@ def test_without_cuda_only_the_rows_in_use_leave_the_gpu(reader):
     table = tf.Variable(TABLE)
     assert "GPU" in table.device
     got, ops = eagerly(lambda: step(reader, table))
-    assert_as_on_a_tensor(got, reader)
+    assert_as_on_the_cpu(got, reader)
     assert "ResourceGather" in {op for op, *_ in ops}
     assert max(size for *_, size in ops) < ROWS
 
