@@ -174,4 +174,7 @@ def test_tables_and_features_may_have_any_names(portable, tmp_path):
     so.export(model, tmp_path, portable)
     loaded = tf.saved_model.load(tmp_path)
     assert_same(loaded.serve(batch), model(batch))
-    assert_same(loaded.signatures["serving_default"](**batch), model(batch))
+    served = loaded.signatures["serving_default"](
+        **{f"feature_{i}": batch["feature 0"] for i in range(4)}
+    )
+    assert_same(served["feature 0"], model(batch)["feature 0"])

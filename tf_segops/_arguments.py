@@ -14,6 +14,7 @@ TensorLike: TypeAlias = Any
 LINEAR_COMBINERS = ("sum", "mean", "sqrtn")
 COMBINERS = (*LINEAR_COMBINERS, "max", "min", "prod")
 _OTHER_ID_TYPES = (np.int8, np.uint8, np.uint16, np.uint32)
+_SPARSE_VALUE, _RAGGED_VALUE = tf.compat.v1.SparseTensorValue, tf.compat.v1.ragged.RaggedTensorValue
 _HALF_TYPES = (tf.float16, tf.bfloat16)
 
 
@@ -62,9 +63,9 @@ def as_ids(ids: TensorLike) -> tf.Tensor:
 
 def from_value(value: Any) -> Any:
     """Turns what a version 1 session returns for a ragged or sparse tensor back into one."""
-    if isinstance(value, tf.compat.v1.SparseTensorValue):
+    if type(value) is _SPARSE_VALUE:
         return tf.SparseTensor.from_value(value)
-    if isinstance(value, tf.compat.v1.ragged.RaggedTensorValue):
+    if type(value) is _RAGGED_VALUE:
         return tf.RaggedTensor.from_nested_row_splits(
             value.flat_values, value.nested_row_splits, validate=False
         )
@@ -82,8 +83,7 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
 
 
 def as_sparse(name: str, value: object) -> tf.SparseTensor:
-    if isinstance(value, tf.SparseTensor) or isinstance(
-        value := from_value(value), tf.SparseTensor
-    ):
+    value = from_value(value)
+    if isinstance(value, tf.SparseTensor):
         return value
     raise TypeError(f"{name} must be a SparseTensor, got {type(value).__name__}")

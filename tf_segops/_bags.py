@@ -25,10 +25,7 @@ class Bags:
 
 
 def as_bags(ids: TensorLike, weights: TensorLike | None, sparse_layout: str) -> Bags:
-    if not isinstance(ids, (tf.Tensor, tf.RaggedTensor)):
-        ids = from_value(ids)
-    if weights is not None:
-        weights = from_value(weights)
+    ids, weights = from_value(ids), from_value(weights)
     if isinstance(ids, (list, tuple)):
         ids = ids_from_lists(ids, ragged=isinstance(weights, tf.RaggedTensor))
     if isinstance(ids, tf.RaggedTensor):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -30,7 +31,10 @@ def export(
         from `keras.Input` needs none.
     """
     specs = _input_specs(model) if input_signature is None else input_signature
-    parts = [_parts_of(name, spec) for name, spec in _named(specs)]
+    # A signature's inputs are ops, which take no other characters in their names.
+    parts = [
+        _parts_of(re.sub(r"[^A-Za-z0-9_.\-/]", "_", name), spec) for name, spec in _named(specs)
+    ]
     names = [name for own in parts for name in own]
     if len(set(names)) < len(names):
         raise ValueError(f"the serving inputs must have distinct names, got {names}")

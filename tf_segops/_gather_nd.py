@@ -36,8 +36,7 @@ def gather_nd(
         if static is None:
             raise ValueError(f"batch_dims must be known while tracing, got {batch_dims!r}")
         batch_dims = operator.index(static)
-    if not isinstance(params, tf.Tensor) or not isinstance(indices, tf.Tensor):
-        params, indices = from_value(params), from_value(indices)
+    params, indices = from_value(params), from_value(indices)
     if isinstance(indices, tf.RaggedTensor):
         if batch_dims != 0 or indices.flat_values.shape.rank == 1:
             raise ValueError("ragged indices take no batch_dims, and their last axis must be dense")

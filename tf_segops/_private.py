@@ -163,7 +163,7 @@ def is_watched(tensors: list[tf.Tensor]) -> bool:
 def may_be_differentiated(tensor: tf.Tensor) -> bool:
     """Whether a gradient may come to `tensor`, unless forward mode has a tangent for it."""
     if _no_tape_records():
-        return not tf.executing_eagerly()
+        return not context.executing_eagerly()
     return not has_tangents([tensor])
 
 
@@ -188,7 +188,7 @@ def gpu_table_types() -> frozenset[tf.DType]:
     )
 
 
-def is_reference_variable(variable: tf.Variable) -> bool:
+def is_reference_variable(variable: Any) -> bool:
     return type(variable) is ref_variable.RefVariable
 
 
@@ -196,7 +196,7 @@ def is_partitioned_variable(value: object) -> bool:
     return isinstance(value, variables.PartitionedVariable)
 
 
-def watched_handle(variable: tf.Variable) -> tf.Tensor | None:
+def watched_handle(variable: Any) -> tf.Tensor | None:
     """The handle, announced to tapes and the enclosing function as a read would be.
 
     None for anything but a resource variable on a CPU or GPU.

@@ -61,17 +61,18 @@ class Table:
 
     def _open(self, shard: TensorLike) -> tuple[tf.Tensor, str | None]:
         """What to pass to an op, and its device if it is a variable."""
-        if isinstance(shard, keras.Variable):
-            shard, self._read_type = _private.unwrap_keras(shard)
-        if not isinstance(shard, tf.Variable):
-            shard = as_tensor(shard)
+        if isinstance(shard, tf.Tensor):
             self.dtype: tf.DType = shard.dtype
             return shard, None
-        self.dtype = shard.dtype.base_dtype
-        if _private.is_reference_variable(shard):
+        if isinstance(shard, keras.Variable):
+            shard, self._read_type = _private.unwrap_keras(shard)
+        opened = _private.watched_handle(shard)
+        if opened is None and not _private.is_reference_variable(shard):
+            return self._open(as_tensor(shard))
+        self.dtype = shard.dtype
+        if opened is None:
             opened = tf.convert_to_tensor(shard)  # Which shares its memory.
-        elif (opened := _private.watched_handle(shard)) is None:
-            return tf.convert_to_tensor(shard), None
+            self.dtype = opened.dtype
         device: str = opened.device
         if is_handle(opened) and _ops.substitute.get() is None:
             if "CPU" not in device and _lacks_kernels(device, self.dtype):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tf_segops import _entries as steps
-from tf_segops import _ops
+from tf_segops import _ops, _private
 from tf_segops._arguments import LINEAR_COMBINERS, cast, compute_type, optional
 from tf_segops._entries import Entries
 from tf_segops._halves import narrow, widen
@@ -40,7 +40,12 @@ class Gradients(NamedTuple):
 
 def differentiate(reduction: Reduction, grad: tf.Tensor) -> Gradients:
     if reduction.combiner in LINEAR_COMBINERS and reduction.max_norm is None:
-        if reduction.wants_weights and reduction.reads_a_variable():
+        # XLA would copy the table, were its update not computed from the rows that were read.
+        if (
+            reduction.wants_weights
+            and reduction.reads_a_variable()
+            and _private.is_tracing_for_xla()
+        ):
             return through_rows_in_use(reduction, grad, _linear)
         return _linear(reduction, grad)
     if reduction.entries.rows is not None and (
@@ -94,8 +99,7 @@ def _linear(reduction: Reduction, grad: tf.Tensor) -> Gradients:
 
     weights_grad = None
     if reduction.wants_weights:
-        sparse = reduction.sparse_gradient
-        weights_grad = dots = steps.entry_dots(reduction.shards, grad, entries, sparse)
+        weights_grad = dots = _dots(reduction, entries, grad)
         if scales is not None:
             through_divisor = steps.spread(
                 steps.sum_by_segment(coefficients * dots, entries), entries
@@ -109,20 +113,29 @@ def _linear(reduction: Reduction, grad: tf.Tensor) -> Gradients:
     return Gradients(shard_grads, weights_grad)
 
 
+def _dots(reduction: Reduction, entries: Entries, grad: tf.Tensor) -> tf.Tensor:
+    if not reduction.reads_a_variable():
+        return steps.entry_dots(reduction.shards, grad, entries, reduction.sparse_gradient)
+    _, positions, data = _rows_in_use(reduction, grad.dtype)
+    return steps.entry_dots([data], grad, entries.replace(rows=flatten(positions)))
+
+
+def _rows_in_use(reduction: Reduction, dtype: tf.DType) -> RowsInUse:
+    if reduction.seen is not None:
+        return reduction.seen
+    rows, entries = steps.unique_rows(reduction.entries, count_rows(reduction.shards))
+    return RowsInUse(rows, entries.rows, steps.gather_rows(reduction.shards, dtype, rows))
+
+
 def through_rows_in_use(
     reduction: Reduction, grad: tf.Tensor, method: Callable[[Reduction, tf.Tensor], Gradients]
 ) -> Gradients:
     """Differentiates by a dense copy of the rows in use, which is as large as their gradient."""
-    if reduction.seen is None:
-        rows, entries = steps.unique_rows(reduction.entries, count_rows(reduction.shards))
-        data = steps.gather_rows(reduction.shards, grad.dtype, rows)
-    else:
-        rows, positions, data = reduction.seen
-        entries = reduction.entries.replace(rows=flatten(positions))
+    rows, positions, data = _rows_in_use(reduction, grad.dtype)
     inner = dataclasses.replace(
         reduction,
         shards=[data],
-        entries=entries,
+        entries=reduction.entries.replace(rows=flatten(positions)),
         # Another thread may have updated a variable between the op and the copy.
         output=None if reduction.reads_a_variable() else reduction.output,
         sparse_gradient=False,

@@ -39,7 +39,7 @@ def alias_of(handle: tf.Tensor) -> tf.Tensor:
 def _alias_in_graph(handle: tf.Tensor) -> tf.Tensor:
     aliases = _aliases_kept_on(tf.compat.v1.get_default_graph())
     if (alias := aliases.get(handle.ref())) is None:
-        with tf.control_dependencies(None):
+        with tf.control_dependencies(None), tf.device(handle.device):
             alias = aliases[handle.ref()] = _identity(handle)
         alias.op._set_attr(READ_ONLY_RESOURCE_INPUTS_ATTR, _FIRST_INPUT)
         # This serves where a whole graph is differentiated: a function, a branch or a loop.
@@ -66,7 +66,7 @@ def _aliases_kept_on(owner: Any) -> dict[Any, Any]:
 
 
 def _identity(handle: tf.Tensor) -> tf.Tensor:
-    with record.stop_recording(), tf.device(handle.device):
+    with record.stop_recording():
         return tf.identity(handle)
 
 
