@@ -158,6 +158,16 @@ def test_a_bad_index_changes_nothing(name, jit_compile, bad):
 
 
 @pytest.mark.parametrize(
+    "options", [{"momentum": 0.5}, {"gradient_accumulation_steps": 2}], ids=str
+)
+def test_a_negative_row_is_refused_where_the_step_is_dense(options):
+    with raises_invalid(f"indices[1] = -1 is not in [0, {ROWS})"):
+        so.optimizers.SGD(**options).apply(
+            [slices([1.0] * 2, [0, -1])], [tf.Variable([0.0] * ROWS)]
+        )
+
+
+@pytest.mark.parametrize(
     "options", [{}, {"global_clipnorm": 1.0}, {"loss_scale_factor": 8.0}], ids=str
 )
 @pytest.mark.parametrize("scales_loss", [False, True])

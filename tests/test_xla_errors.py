@@ -106,3 +106,22 @@ def test_a_compiled_step_never_copies_its_table(scales_loss):
     makers = [line for line in lines if " = f32[6007,64]" in line]
     assert makers
     assert not [line for line in makers if " copy(" in line or " fusion(" in line]
+
+
+def test_an_update_waits_for_a_lookup_that_is_not_in_the_loss():
+    table, optimizer = tf.Variable(tf.ones([64, 16]) + 0), so.optimizers.SGD(1.0)
+    optimizer.build([table])
+
+    @tf.function(jit_compile=True)
+    def step(rows):
+        with tf.GradientTape() as tape:
+            loss = so.embedding_bag(table, [[1]])
+        watched = so.embedding_bag(table, rows[None, :2])
+        optimizer.apply([tape.gradient(loss, table)])
+        return watched
+
+    lines = step.experimental_get_compiler_ir(GOOD)("optimized_hlo").splitlines()
+    assert not [line for line in lines if " = f32[64,16]" in line and " copy(" in line]
+    with raises_invalid("ids[0,1] = 64 is not in [0, 64)"):
+        step(BAD)
+    assert [step(GOOD).numpy()[0, 0] for _ in range(2)] == [1, 0.5]

@@ -22,7 +22,7 @@ import tensorflow as tf
 
 from tf_segops import _ops, _private
 from tf_segops._arguments import as_ids, cast, compute_type
-from tf_segops._entries import merge_repeats
+from tf_segops._entries import Slices, merge_repeats
 from tf_segops._halves import widen
 from tf_segops._keras.optimizer_hooks import Hooks
 from tf_segops._restoring import OptimizerRestorer
@@ -72,6 +72,12 @@ def _as_scalar(setting: Any, dtype: tf.DType) -> tf.Tensor:
     return cast(tf.convert_to_tensor(setting, dtype_hint=dtype), dtype)
 
 
+def _dense(grad: Any) -> tf.Tensor:
+    """As `tf.convert_to_tensor`, which would drop a negative row without a word."""
+    is_unchecked = isinstance(grad, tf.IndexedSlices) and not isinstance(grad, Slices)
+    return tf.convert_to_tensor(merge_repeats(grad) if is_unchecked else grad)
+
+
 def _values(grads: list[Any]) -> list[Any]:
     return [g.values if isinstance(g, tf.IndexedSlices) else g for g in grads]
 
@@ -112,7 +118,9 @@ class _SparseSteps(OptimizerRestorer, Hooks):
             return self.add_variable(reference_variable.shape, initializer, "float32", name=name)
 
     def apply(self, grads: list[Any], trainable_variables: list[Any] | None = None) -> None:
-        if self.loss_scale_factor is not None:
+        if self.gradient_accumulation_steps:
+            grads = [None if g is None else _dense(g) for g in grads]
+        elif self.loss_scale_factor is not None:
             grads = [
                 _DivisibleSlices(g.values, g.indices, g.dense_shape)
                 if isinstance(g, tf.IndexedSlices)
@@ -123,7 +131,7 @@ class _SparseSteps(OptimizerRestorer, Hooks):
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         if gradient.dtype.is_complex:  # Which the kernel does not take.
-            gradient = tf.convert_to_tensor(gradient)
+            gradient = _dense(gradient)
         is_sparse = isinstance(gradient, tf.IndexedSlices)
         if not (is_sparse or _is_rounded_at_random(variable)):
             super().update_step(gradient, variable, learning_rate)
@@ -198,7 +206,7 @@ class SGD(_SparseSteps, keras.optimizers.SGD):  # type: ignore[misc]
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         if self.momentum != 0:
-            gradient = tf.convert_to_tensor(gradient)
+            gradient = _dense(gradient)
         super().update_step(gradient, variable, learning_rate)
 
     def _follow_rule(self, gradient: Any, variable: Any, learning_rate: tf.Tensor) -> None:

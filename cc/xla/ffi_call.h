@@ -4,6 +4,7 @@
 // results are the op's outputs, or the variables that it updates in place. Both are padded to their
 // bounds. With the attribute `dynamic`, one more operand holds the true size of every axis of every
 // input, as int32 with -1 for a static one, and one more result takes those of the outputs.
+// Any operands after these only order the call.
 #pragma once
 
 #include <string_view>

@@ -1,11 +1,15 @@
 #include "cc/xla/lowering.h"
 
+#include <map>
+
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "cc/xla/ffi_target.h"
 #include "cc/xla/result_shapes.h"
 #include "tensorflow/compiler/tf2xla/xla_op_kernel.h"
 #include "tensorflow/compiler/tf2xla/xla_op_registry.h"
 #include "tensorflow/core/framework/kernel_def_builder.h"
+#include "tensorflow/core/framework/resource_mgr.h"
 #include "xla/hlo/builder/xla_builder.h"
 #include "xla/shape_util.h"
 
@@ -44,6 +48,27 @@ KnownValue Resolve(Context* context, int input) {
   return {*value, true};
 }
 
+// A result of each call so far that read a variable's present value, in one compilation. An update
+// takes them as operands: unless it must follow all of them, XLA gives it a copy of the variable.
+struct Readers final : tf::ResourceBase {
+  std::string DebugString() const override { return "segops readers"; }
+
+  std::map<const tf::XlaResource*, std::vector<xla::XlaOp>> results;
+};
+
+Status FindReaders(Context* context, tf::core::RefCountPtr<Readers>* readers) {
+  tf::OpKernelContext* step = context->op_kernel_context();
+  Readers* found;
+  const auto create = [](Readers** created) {
+    *created = new Readers;
+    return absl::OkStatus();
+  };
+  SEGOPS_TRY(FromTf(step->step_container()->LookupOrCreate<Readers>(step->resource_manager(),
+                                                                    "readers", &found, create)));
+  readers->reset(found);
+  return {};
+}
+
 // The operands and results of the custom call.
 class CallBuilder {
  public:
@@ -79,12 +104,24 @@ class CallBuilder {
       results.push_back(RowMajor(xla::S32, {output_axes}));
     }
 
+    tf::core::RefCountPtr<Readers> readers;
+    SEGOPS_TRY(FindReaders(context_, &readers));
+    for (size_t i = 0; i < aliases.size(); ++i) {
+      SEGOPS_TRY(Follow(std::exchange(readers->results[variables_[i]], {})));
+    }
+
     const xla::XlaOp call = xla::CustomCallWithLayout(
         context_->builder(), kFfiTarget, operands_, xla::ShapeUtil::MakeTupleShape(results),
         layouts_, BackendConfig(node.def, dynamic_), only_checks, aliases, nullptr,
         xla::SCHEDULE_NONE, xla::API_VERSION_TYPED_FFI);
     for (size_t i = 0; i < aliases.size(); ++i) {
       SEGOPS_TRY(FromTf(context_->AssignVariable(i, types[i], xla::GetTupleElement(call, i))));
+    }
+    // RowsInUse either leads to the update anyway, or is unused and must stay so.
+    if (aliases.empty() && !absl::EndsWith(node.def.op(), "RowsInUse")) {
+      for (const tf::XlaResource* variable : variables_) {
+        readers->results[variable].push_back(xla::GetTupleElement(call, 0));
+      }
     }
     SetOutputs(call, outputs);
     return {};
@@ -100,6 +137,7 @@ class CallBuilder {
     xla::XlaOp operand;
     if (context_->input_type(input) == tf::DT_RESOURCE) {
       SEGOPS_TRY(FromTf(context_->ReadVariableInput(input, type, nullptr, &operand)));
+      SEGOPS_TRY(FromTf(context_->GetResourceInput(input, &variables_.emplace_back())));
     } else {
       operand = context_->Input(input);
     }
@@ -122,6 +160,16 @@ class CallBuilder {
     return {};
   }
 
+  Status Follow(const std::vector<xla::XlaOp>& results) {
+    for (xla::XlaOp result : results) {
+      const auto shape = context_->builder()->GetShape(result);
+      SEGOPS_TRY(FromTf(shape.status()));
+      operands_.push_back(result);
+      layouts_.push_back(*shape);
+    }
+    return {};
+  }
+
   void SetOutputs(xla::XlaOp call, const std::vector<BoundedShape>& outputs) {
     int64_t next = 0;
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -139,6 +187,7 @@ class CallBuilder {
   Context* const context_;
   const Kernel& kernel_;
   std::vector<BoundedShape> inputs_;
+  std::vector<tf::XlaResource*> variables_;
   std::vector<xla::XlaOp> operands_;
   std::vector<xla::Shape> layouts_;
   std::vector<xla::XlaOp> sizes_;
