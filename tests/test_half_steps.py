@@ -94,3 +94,18 @@ def test_slots_are_float32_and_named_as_any():
         ("bfloat16_accumulator", "float32"),
         ("float64_accumulator", "float64"),
     ]
+
+
+@pytest.mark.parametrize("option", ["clipnorm", "global_clipnorm"])
+def test_a_norm_too_large_for_float16_is_clipped(option):
+    got = trained(so.optimizers.SGD(1.0, **{option: 1.0}), tf.float16, (2, 256), 1, 1.0, grad=20.0)
+    assert np.unique(got[1]).tolist() == [0.9375]
+
+
+def test_a_moving_average_follows_small_steps():
+    variable = keras.Variable(np.full(4000, 0.5), dtype="bfloat16")
+    optimizer = so.optimizers.SGD(2**-12, use_ema=True, ema_momentum=0.875)
+    for _ in range(40):
+        optimizer.apply([tf.ones([4000], tf.bfloat16)], [variable])
+    optimizer.finalize_variable_values([variable])
+    assert 0.5 - widen(variable.value).mean() == pytest.approx((40 - 7) * 2**-12, rel=0.03)

@@ -14,6 +14,7 @@ def test_a_list_whose_first_bag_is_empty_keeps_the_others():
     bags = so.embedding_bag(TABLE, [[], [1, 3]], [[], [1, 2]], combiner="sum")
     assert as_list(bags) == [[0, 0], [17, 20]]
     assert so.embedding_bag(TABLE, ([[], []], [[], [1]])).to_list()[1] == [[0, 0], [3, 4]]
+    assert as_list(so.embedding_bag(TABLE, [tf.range(0), tf.range(2)])) == [[0, 0], [2, 3]]
     assert as_list(so.embedding_bag(TABLE, [[], []])) == [[0, 0], [0, 0]]
     assert as_list(bag("sum")([[], [1, 3]], mask=[[], [False, True]])) == [[0], [3]]
 
@@ -110,7 +111,21 @@ def test_segment_reduce_still_checks_beside_a_mask():
     with raises_invalid("indices[0] = 4 is not in [0, 4)"):
         so.layers.SegmentReduce()(keras.layers.Masking()(NODES), [0], indices=[4])
     with pytest.raises(ValueError, match="the mask of data must have an element for each entry"):
-        so.layers.SegmentReduce()(keras.layers.Masking()(NODES[..., None]), [0, 0, 0, 0])
+        so.layers.SegmentReduce()(NODES, [0, 0, 0, 0], mask=[True, False])
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function(jit_compile=True)], ids=["eager", "xla"])
+def test_segment_reduce_masks_each_step_of_a_sequence(wrap):
+    def run(ids):
+        mean, nodes = so.layers.SegmentReduce("mean"), layer(ids)
+        targets, weights = tf.constant([0, 0]), tf.constant([3.0, 1.0])
+        return mean(nodes, targets, 2), mean(nodes, targets, 1, tf.constant([1, 0]), weights)
+
+    layer = bag(padding_id=0)
+    layer.build()
+    pooled, passed = wrap(run)(HISTORY + np.int64([0, 2])[:, None, None] * (HISTORY > 0))
+    assert as_list(pooled[..., 0]) == [[3, 4, 0], [0, 0, 0]]
+    assert as_list(passed[..., 0]) == [[3.5, 4, 0]]
 
 
 def test_ids_that_float32_may_have_rounded_are_refused():

@@ -51,6 +51,45 @@ def test_a_layer_built_after_the_restore_gets_its_rows(before, after, tmp_path):
     status.assert_consumed()
 
 
+class Subclassed(keras.Model):
+    def __init__(self, num_shards):
+        super().__init__()
+        self.bag = so.layers.EmbeddingBag(7, 2, num_shards=num_shards)
+
+    def call(self, ids):
+        return self.bag(ids)
+
+
+@pytest.mark.parametrize(("before", "after"), [(1, 1), (2, 3)])
+def test_a_subclassed_model_gets_the_last_restore_when_it_is_first_called(before, after, tmp_path):
+    restored = Subclassed(after)
+    for name, saved in ("earlier", Subclassed(4)), ("later", Subclassed(before)):
+        want = saved(tf.range(7))
+        path = tf.train.Checkpoint(model=saved).write(tmp_path / name)
+        tf.train.Checkpoint(model=restored).read(path)
+    np.testing.assert_array_equal(restored(tf.range(7)), want)
+    assert len(restored.weights) == after
+
+
+@pytest.mark.parametrize("is_built", [False, True])
+def test_an_optimizer_from_keras_refuses_other_shards(is_built, tmp_path):
+    saved, restored = (build(keras.optimizers.Adam, num_shards=n) for n in (2, 3))
+    if not is_built:
+        restored.compile("adam", "mse")
+    path = tf.train.Checkpoint(model=saved).write(tmp_path / "checkpoint")
+    with pytest.raises(ValueError, match="Only the optimizers of tf_segops can follow"):
+        tf.train.Checkpoint(model=restored).read(path)
+
+
+def test_an_optimizer_that_would_swap_tables_is_refused(tmp_path):
+    saved, restored = (build(OPTIMIZERS["adagrad"], frozen=name) for name in "ab")
+    path = tf.train.Checkpoint(model=saved, optimizer=saved.optimizer).write(
+        tmp_path / "checkpoint"
+    )
+    with pytest.raises(ValueError, match="would put table 'b' of collection in another variable"):
+        tf.train.Checkpoint(model=restored, optimizer=restored.optimizer).read(path)
+
+
 def test_other_rows_in_other_shards_are_refused(tmp_path):
     saved, restored = so.layers.EmbeddingBag(8, 2), so.layers.EmbeddingBag(6, 2, num_shards=2)
     saved.build(), restored.build()

@@ -1,5 +1,7 @@
 """A table that is looked up several times, or only in part, gets the gradient of its dense twin."""
 
+import functools
+
 import keras
 import numpy as np
 import pytest
@@ -85,12 +87,26 @@ def test_so_do_replicas_that_use_the_same_rows():
         assert_as_dense(ours, lambda: keras.optimizers.Adam(0.1))
 
 
-def test_our_optimizers_keep_the_gradients_of_inner_graphs_sparse():
-    model = Twice(ours, tf.function)
-    model.compile(so.optimizers.LazyAdam())
-    with tf.GradientTape() as tape:
-        result = model(BATCH)
-    assert isinstance(tape.gradient(result, model.table.embeddings), tf.IndexedSlices)
+def test_so_does_a_table_that_a_stock_op_reads_too():
+    def tied(make):
+        layer, look_up = make()
+        return layer, lambda ids: look_up(ids) + tf.gather(layer.weights[0].value, ids[:, 0])
+
+    got, want = (
+        fitted(functools.partial(tied, make), lambda: keras.optimizers.Adam(0.1, clipnorm=1.0))
+        for make in (ours, dense)
+    )
+    np.testing.assert_allclose(got, want, atol=2e-6, rtol=1e-4)
+
+
+def test_keras_treats_other_variables_as_it_did():
+    fitted(ours)
+    other, repeats = (
+        keras.Variable([0.0]),
+        tf.IndexedSlices(tf.ones([4]), tf.zeros([4], tf.int32), [1]),
+    )
+    keras.optimizers.Adagrad(1.0, initial_accumulator_value=0.0).apply([repeats], [other])
+    assert as_list(other) == pytest.approx([-2])
 
 
 @pytest.mark.parametrize("wrap", [lambda function: function, tf.function], ids=["eager", "traced"])
@@ -152,3 +168,18 @@ def test_a_feature_outside_the_loss_has_no_gradient(mode, batch):
         signature = [tf.TensorSpec([None, 1], tf.int32)] if mode == "unknown sizes" else None
         run = tf.function(run, signature, jit_compile=mode == "xla")
     assert list(map(as_list, run(tf.ones([batch, 1], tf.int32)))) == [[1], True]
+
+
+def test_zeros_that_are_differentiated_are_not_taken_for_no_gradient():
+    layer, look_up = collection()
+
+    @tf.function
+    def derivative_along_ones(ids):
+        with tf.GradientTape() as outer:
+            with tf.GradientTape() as inner:
+                bags = look_up(ids)
+            outer.watch(zeros := tf.zeros_like(bags))
+            grad = tf.convert_to_tensor(inner.gradient(bags, layer.weights[0], zeros))
+        return outer.gradient(grad, zeros)
+
+    assert as_list(derivative_along_ones(tf.constant([[1, 2]]))) == [[1, 1]]

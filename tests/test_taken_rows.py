@@ -99,13 +99,16 @@ def test_nor_under_xla(lookup):
 
 
 @each_lookup
-def test_nor_through_a_saved_model(lookup, tmp_path):
+@pytest.mark.parametrize("persistent", [False, True])
+def test_nor_through_a_saved_model(lookup, persistent, tmp_path):
     module = tf.Module()
     module.table = tf.Variable(TABLE)
     module.run = tf.function(lambda w: lookup(module.table, w), [tf.TensorSpec([2, 2])])
     tf.saved_model.save(module, str(tmp_path))
     loaded = tf.saved_model.load(str(tmp_path))
-    got = gradients(lambda _, w: loaded.run(w), loaded.table, lambda: spoil(loaded.table))
+    got = gradients(
+        lambda _, w: loaded.run(w), loaded.table, lambda: spoil(loaded.table), persistent=persistent
+    )
     assert_all_close(got, gradients(lookup, tf.constant(TABLE)))
 
 

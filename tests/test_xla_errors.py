@@ -41,12 +41,15 @@ def in_a_branch(state, other, rows):
         state.assign(spread(state, rows))
 
 
+TRACED = tf.function(spread).get_concrete_function(tf.zeros([64, 16]), GOOD)
 STEPS = {
     "assign": lambda state, other, rows: state.assign(spread(state, rows)),
     "assign_add": lambda state, other, rows: state.assign_add(spread(state, rows) @ MIX),
     "as the table": lambda state, other, rows: state.assign(
         so.segment_reduce(state, rows * 0, 64, indices=rows) @ MIX
     ),
+    "slice": lambda state, other, rows: state[:].assign(spread(state, rows)),
+    "traced before": lambda state, other, rows: state.assign(TRACED(state + 0, rows)),
     "inner": lambda state, other, rows: state.assign(tf.function(spread)(state + 0, rows)),
     **{step.__name__: step for step in (twice, beside, after_a_loop, in_a_loop, in_a_branch)},
 }
@@ -125,3 +128,9 @@ def test_an_update_waits_for_a_lookup_that_is_not_in_the_loss():
     with raises_invalid("ids[0,1] = 64 is not in [0, 64)"):
         step(BAD)
     assert [step(GOOD).numpy()[0, 0] for _ in range(2)] == [1, 0.5]
+
+
+def test_a_function_without_our_ops_is_compiled_as_it_was():
+    variable = tf.Variable(1.0)
+    function = tf.function(lambda: variable.assign_add(1), jit_compile=True)
+    assert "Segops" not in str(function.get_concrete_function().graph.as_graph_def())

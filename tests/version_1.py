@@ -67,6 +67,8 @@ def test_sparse_results_have_their_shapes(shape, run):
         lambda data: so.segment_reduce(data, [0, 0], 1),
         lambda data: so.sparse.segment_sum(data, [0, 1], [0, 0]),
         lambda data: so.embedding_bag(data, [[0, 1]], [[1.0, 1.0]], combiner="sum"),
+        lambda data: 30 * tf.round(so.segment_softmax(data, [0, 0], 1)[1:]),
+        lambda data: 1.5 * so.segment_reduce(data, [0, 0], 1, "max", empty_value=1),
         lambda data: 1.5 * so.gather_nd(data, [[1]]),
     ],
 )

@@ -9,6 +9,7 @@ from tf_segops._accelerate import accelerate
 from tf_segops._embedding_bag import embedding_bag
 from tf_segops._export import export
 from tf_segops._gather_nd import gather_nd
+from tf_segops._runtime import commit as _commit  # noqa: F401
 from tf_segops._segment_reduce import segment_reduce
 from tf_segops._segment_softmax import segment_softmax
 

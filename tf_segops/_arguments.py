@@ -34,7 +34,9 @@ def cast(tensor: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
 
 def as_tensor(value: TensorLike, dtype_hint: tf.DType | None = None) -> tf.Tensor:
     if isinstance(value, tf.Tensor):
-        return value
+        # Assigning to a reference variable gives a tensor of another dtype.
+        is_reference = tf.is_symbolic_tensor(value) and value.dtype is not value.dtype.base_dtype
+        return tf.identity(value) if is_reference else value
     tensor = tf.convert_to_tensor(value, dtype_hint=dtype_hint)
     # TensorFlow takes the shape from the first list, and if that is empty, looks no further.
     is_empty_list = isinstance(value, (list, tuple)) and tensor.shape.num_elements() == 0

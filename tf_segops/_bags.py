@@ -92,7 +92,7 @@ def ids_from_lists(ids: Any, ragged: bool) -> tf.Tensor | tf.RaggedTensor:
             return as_ids(ids)
         except (ValueError, tf.errors.InvalidArgumentError):
             pass  # The bags differ in length.
-    return tf.ragged.constant(ids)
+    return tf.ragged.stack(ids) if any(map(tf.is_tensor, ids)) else tf.ragged.constant(ids)
 
 
 def _typed(ids: tf.Tensor) -> tf.Tensor:

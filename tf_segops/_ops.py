@@ -9,10 +9,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-import tensorflow as tf
-
 from tf_segops import _library, _private
-from tf_segops._runtime import commit
 
 Op = Callable[..., Callable[..., Any]]
 
@@ -35,11 +32,8 @@ def _op(name: str) -> Op:
     NAMES.append(name)
 
     def wrapper(*inputs: Any, **attrs: Any) -> Any:
-        if (build := substitute.get()) is not None:
-            return build(name, inputs, attrs)
-        if tf.inside_function():
-            commit.guard_variables()
-        return generated(*inputs, **attrs)
+        build = substitute.get()
+        return generated(*inputs, **attrs) if build is None else build(name, inputs, attrs)
 
     @functools.lru_cache(maxsize=1024)
     def with_attributes(**attrs: Any) -> Callable[..., Any]:

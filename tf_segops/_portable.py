@@ -49,10 +49,13 @@ def _leading(factors: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
     return tf.reshape(factors, tf.concat([tf.shape(factors), ones], 0))
 
 
+def _shifted(ids: tf.Tensor) -> tf.Tensor:
+    """Gives dropped rows segment 0, since converters take a negative id for the last."""
+    return tf.maximum(tf.cast(ids, tf.int64), -1) + 1
+
+
 def _fold(op: Callable[..., tf.Tensor], rows: tf.Tensor, ids: tf.Tensor, count: Any) -> tf.Tensor:
-    """Dropped rows get a segment of their own, since converters take a negative id for the last."""
-    shifted = tf.maximum(tf.cast(ids, tf.int64), -1) + 1
-    return op(rows, shifted, tf.cast(count, tf.int64) + 1)[1:]
+    return op(rows, _shifted(ids), tf.cast(count, tf.int64) + 1)[1:]
 
 
 def _reduce(
@@ -83,7 +86,9 @@ def _reduce(
         infinity = tf.constant(float("-inf" if combiner == "max" else "inf"), rows.dtype)
         others = total(tf.cast(tf.not_equal(rows, infinity), tf.int32))
         gap = tf.constant(dtype.min if combiner == "max" else dtype.max, rows.dtype)
-        result = tf.where(is_empty, gap, tf.where(tf.equal(others, 0), infinity, result))
+        # Converters may turn `where` into a product, so what it discards must be finite.
+        result = tf.maximum(result, gap) if combiner == "max" else tf.minimum(result, gap)
+        result = tf.where(tf.equal(others, 0) & ~is_empty, infinity, result)
     result = tf.cast(result, dtype)
     return result if empty is None else tf.where(is_empty, tf.cast(empty, dtype), result)
 
@@ -117,7 +122,9 @@ def _gather_kept(shards: list[tf.Tensor], rows: tf.Tensor, kept: tf.Tensor) -> t
         end = start + tf.shape(shard, tf.int64)[0]
         # The outer shards also take the rows beyond them, and so raise for those.
         own = kept & ((rows >= start) | (index == 0)) & ((rows < end) | (index == len(shards) - 1))
-        part = tf.gather(shard, tf.where(own, rows - start, tf.zeros_like(rows)))
+        # ONNX would count a negative row from the end, so that goes past the start.
+        position = tf.where(rows < 0, rows - end, rows - start)
+        part = tf.gather(shard, tf.where(own, position, tf.zeros_like(rows)))
         parts.append(tf.where(_leading(own, part), part, tf.zeros([], part.dtype)))
         start = end
     return tf.add_n(parts)
@@ -202,12 +209,14 @@ def _gather_nd(params: Any, indices: Any, batch_dims: int = 0, **attrs: Any) -> 
 
 
 def _softmax(logits: Any, ids: Any, count: Any, **_: Any) -> tf.Tensor:
-    def spread(per_segment: tf.Tensor) -> tf.Tensor:
-        return tf.gather(per_segment, tf.maximum(ids, 0))
+    def spread(op: Callable[..., tf.Tensor], rows: tf.Tensor) -> tf.Tensor:
+        return tf.gather(op(rows, shifted, tf.cast(count, tf.int64) + 1), shifted)
 
-    powers = tf.exp(logits - spread(_fold(tf.math.unsorted_segment_max, logits, ids, count)))
-    totals = _fold(tf.math.unsorted_segment_sum, powers, ids, count)
-    result = tf.math.divide_no_nan(powers, spread(totals))
+    shifted = _shifted(ids)
+    largest = tf.maximum(spread(tf.math.unsorted_segment_max, logits), logits.dtype.min)
+    powers = tf.exp(logits - largest)
+    # A total is at least 1, unless every logit is minus infinity.
+    result = powers / tf.maximum(spread(tf.math.unsorted_segment_sum, powers), 1)
     return tf.where(_leading(ids < 0, result), tf.zeros([], result.dtype), result)
 
 

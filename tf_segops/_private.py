@@ -133,7 +133,7 @@ def mark_given_gradients(outputs: list[tf.Tensor]) -> list[tf.Tensor]:
     """Aliases of an op's outputs, through which `is_filler` can tell their eager gradients."""
 
     def mark(grad: Any) -> list[tf.Tensor]:
-        grad = tf.convert_to_tensor(grad)
+        grad = tf.identity(tf.convert_to_tensor(grad))  # It may be zeros that the tape will reuse.
         grad._segops_is_given = True
         return [grad]
 
@@ -149,6 +149,8 @@ def is_filler(grad: Any) -> bool:
     """Whether these are the zeros that TensorFlow passes for an output that has no gradient."""
     if not tf.is_symbolic_tensor(grad):
         return isinstance(grad, tf.Tensor) and not hasattr(grad, "_segops_is_given")
+    if is_watched([grad]):  # A user's zeros, by which to differentiate again.
+        return False
     source = grad.op.inputs[1] if grad.op.type == "Fill" else grad
     if source.op.type == "Const":
         return not tf.get_static_value(source).any()
@@ -229,7 +231,14 @@ def watched_handle(variable: Any) -> tf.Tensor | None:
 
 def shape_of_handle(handle: tf.Tensor) -> tf.Tensor:
     """The variable's shape as int64: a constant, if it is static."""
-    return resource_variable_ops.variable_shape(handle, tf.int64)
+    # In a loaded graph, an alias does not know the shape.
+    return resource_variable_ops.variable_shape(origin_of(handle), tf.int64)
+
+
+def origin_of(handle: tf.Tensor) -> tf.Tensor:
+    while tf.is_symbolic_tensor(handle) and handle.op.type in ("Identity", "IdentityN"):
+        handle = handle.op.inputs[handle.value_index]
+    return handle
 
 
 def declare_read_only(op_type: str) -> None:

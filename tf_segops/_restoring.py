@@ -68,6 +68,19 @@ def _cut(blocks: Iterable[tf.Tensor], sizes: list[int]) -> Iterator[tf.Tensor]:
         yield tf.concat(parts, 0)
 
 
+def check_optimizers(layer: Any, name: str, saved: Sequence[Saved]) -> None:
+    """Refuses other shards for a table whose state one of Keras's optimizers is to get."""
+    for holder in saved[0].foreign_holders():
+        lists = _lists_in(holder).keys()
+        has_slots = TRAINED_VARIABLES in lists and lists - {TRAINED_VARIABLES, OWN_VARIABLES}
+        if has_slots or (TRAINED_VARIABLES in lists and holder.is_built()):
+            raise ValueError(
+                f"the checkpoint holds table {name!r} of {layer.name} in {len(saved)} shards, "
+                f"and num_shards is {layer.num_shards}. Only the optimizers of tf_segops can "
+                "follow such a change: use one, or restore the model before compiling it"
+            )
+
+
 def restore_table(layer: Any, name: str, saved: Sequence[Saved], shards: Sequence[Any]) -> None:
     shapes = [item.shape for item in saved]
     groups = match(shapes, shards)
@@ -77,11 +90,6 @@ def restore_table(layer: Any, name: str, saved: Sequence[Saved], shards: Sequenc
             f"rows of {[tuple(shard.shape) for shard in shards]}"
         )
     for old, new in groups:
-        if len(old) != len(new) and saved[old[0]].is_taken_by_another():
-            raise ValueError(
-                f"the checkpoint holds table {name!r} of {layer.name} in {len(saved)} shards, not "
-                f"{len(shards)}. Only the optimizers of tf_segops can follow such a change"
-            )
         restore_rows(layer, [saved[i] for i in old], [shards[j] for j in new])
 
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tf_segops import _ops, _private
 from tf_segops._arguments import TensorLike, as_tensor, cast
-from tf_segops._keras.calls import note_model
+from tf_segops._keras.stock_optimizers import mark_as_table
 from tf_segops._runtime import junction
 
 _GATHERED_ON_A_GPU = (
@@ -62,6 +62,7 @@ class Table:
     def _open(self, shard: TensorLike) -> tuple[tf.Tensor, str | None]:
         """What to pass to an op, and its device if it is a variable."""
         if isinstance(shard, tf.Tensor):
+            shard = as_tensor(shard)
             self.dtype: tf.DType = shard.dtype
             return shard, None
         if isinstance(shard, keras.Variable):
@@ -80,7 +81,7 @@ class Table:
                     return tf.convert_to_tensor(shard), None
                 self.is_out_of_reach = True
             if _private.may_be_differentiated(opened):
-                note_model(opened)
+                mark_as_table(shard)
                 opened = junction.alias_of(opened)
         self.is_variable = True
         self._device = "" if self.is_out_of_reach else unusual_device(device)

@@ -21,7 +21,7 @@ import keras
 import tensorflow as tf
 
 from tf_segops import _ops, _private
-from tf_segops._arguments import as_ids, cast, compute_type
+from tf_segops._arguments import as_ids, as_tensor, cast, compute_type
 from tf_segops._entries import Slices, merge_repeats
 from tf_segops._halves import widen
 from tf_segops._keras.optimizer_hooks import Hooks
@@ -108,9 +108,8 @@ class _SparseSteps(OptimizerRestorer, Hooks):
     def add_variable_from_reference(
         self, reference_variable: Any, name: str | None = None, initializer: Any = "zeros"
     ) -> Any:
-        # Keras's own code takes these two to have the variable's type.
-        is_keras_state = name in ("average", "gradient_accumulator")
-        if is_keras_state or not _is_rounded_at_random(reference_variable):
+        # Keras adds gradients to that one as they are.
+        if name == "gradient_accumulator" or not _is_rounded_at_random(reference_variable):
             return super().add_variable_from_reference(reference_variable, name, initializer)
         stem = getattr(reference_variable, "path", reference_variable.name)
         name = re.sub("[/:]", "_", f"{stem}_{name or 'var'}")
@@ -182,7 +181,7 @@ class _SparseSteps(OptimizerRestorer, Hooks):
         if not (self.clipnorm or self.global_clipnorm or self.clipvalue):
             return grads
         grads = [merge_repeats(g) if isinstance(g, tf.IndexedSlices) else g for g in grads]
-        clipped = clip(_values(grads))
+        clipped = clip([widen(as_tensor(x)) for x in _values(grads)])  # Squares overflow float16.
         return [
             tf.IndexedSlices(values, g.indices, g.dense_shape)
             if isinstance(g, tf.IndexedSlices)

@@ -1,34 +1,27 @@
 """What is known of the layer call under way."""
 
+import contextlib
 import sys
-import weakref
+from collections.abc import Iterator
 from typing import Any
 
 import keras
 import tensorflow as tf
 from keras.src.backend.common import get_keras_mask, global_state, set_keras_mask
 
-__all__ = [
-    "get_keras_mask",
-    "note_model",
-    "optimizer_of",
-    "refuse_keras_2",
-    "set_keras_mask",
-]
+__all__ = ["get_keras_mask", "making_real_variables", "refuse_keras_2", "set_keras_mask"]
 
 
-def note_model(handle: tf.Tensor) -> None:
-    """Remembers the outermost model that is being called, if any, as the variable's."""
-    call = global_state.get_global_attribute("current_call_ctx")
-    if call is not None and isinstance(call.entry_layer, keras.Model):
-        handle._segops_model = weakref.ref(call.entry_layer)
-
-
-def optimizer_of(handle: tf.Tensor) -> Any:
-    """The optimizer that the variable's model was compiled with, or None."""
-    model = handle._segops_model() if hasattr(handle, "_segops_model") else None
-    optimizer = getattr(model, "optimizer", None)
-    return getattr(optimizer, "inner_optimizer", optimizer)
+@contextlib.contextmanager
+def making_real_variables() -> Iterator[None]:
+    """Leaves the dry run in which Keras builds a subclassed model, where assignments are lost."""
+    scope = global_state.get_global_attribute("stateless_scope")
+    global_state.set_global_attribute("stateless_scope", None)
+    try:
+        with tf.init_scope():
+            yield
+    finally:
+        global_state.set_global_attribute("stateless_scope", scope)
 
 
 def refuse_keras_2(layer: Any, arguments: Any) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
+import tensorflow as tf
 
 # The attributes under which a checkpoint holds these lists.
 OWN_VARIABLES = "_variables"
@@ -24,6 +25,15 @@ class Hooks(keras.optimizers.Optimizer):  # type: ignore[misc]
     def _apply_weight_decay(self, variables: list[Any]) -> None:
         if self.weight_decay is not None:
             super()._apply_weight_decay([v for v in variables if not self.decays_in_its_step(v)])
+
+    def _overwrite_model_variables_with_average_value(self, variables: list[Any]) -> None:
+        """As Keras's, for averages that may be wider than their variables."""
+        for variable, average in zip(variables, self._model_variables_moving_average, strict=False):
+            self._distribution_strategy.extended.update(
+                variable.value if isinstance(variable, keras.Variable) else variable,
+                lambda own, value: own.assign(tf.cast(value, own.dtype)),
+                args=(average.value,),
+            )
 
     def has_weight_decay(self, variable: Any) -> bool:
         return self.weight_decay is not None and bool(self._use_weight_decay(variable))

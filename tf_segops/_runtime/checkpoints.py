@@ -50,8 +50,27 @@ class Saved:
         if not self.is_taken():
             self._position.bind_object(owner)
 
-    def is_taken_by_another(self) -> bool:
-        return self.is_taken() and not isinstance(self._position.trackable, Restorer)
+    def is_taken_by_another(self, variable: Any = None) -> bool:
+        owner = self._position.trackable if self.is_taken() else variable
+        return owner is not variable and not isinstance(owner, Restorer)
+
+    def foreign_holders(self) -> list["Saved"]:
+        """The objects being restored, other than ours, that hold this in a list."""
+        nodes = self._restore.object_graph_proto.nodes
+        lists = {
+            index
+            for index, node in enumerate(nodes)
+            if any(child.node_id == self._position.proto_id for child in node.children)
+        }
+        holders = (
+            Saved(self._position.create_child_position(index))
+            for index, node in enumerate(nodes)
+            if any(child.node_id in lists for child in node.children)
+        )
+        return [holder for holder in holders if holder.is_taken_by_another()]
+
+    def is_built(self) -> bool:
+        return bool(self._position.trackable.built)
 
     def has_filled(self, variable: Any) -> bool:
         return ("filled", id(variable)) in self._restore.object_by_proto_id

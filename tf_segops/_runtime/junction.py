@@ -14,8 +14,8 @@ from tensorflow.python.framework.auto_control_deps_utils import READ_ONLY_RESOUR
 
 from tf_segops import _private
 
-# Takes a variable's handle, the sum of its lookups' gradients, and whether others may yet be added.
-Merge = Callable[[tf.Tensor, Any, bool], Any]
+# Takes a variable's handle and the sum of its lookups' gradients.
+Merge = Callable[[tf.Tensor, Any], Any]
 
 _ALIAS = "SegopsJunction"
 _FIRST_INPUT = tf.compat.v1.AttrValue(list={"i": [0]})
@@ -43,7 +43,7 @@ def _alias_in_graph(handle: tf.Tensor) -> tf.Tensor:
             alias = aliases[handle.ref()] = _identity(handle)
         alias.op._set_attr(READ_ONLY_RESOURCE_INPUTS_ATTR, _FIRST_INPUT)
         # This serves where a whole graph is differentiated: a function, a branch or a loop.
-        alias.op._gradient_function = lambda _, grad: _merge(handle, grad, True)
+        alias.op._gradient_function = lambda _, grad: _merge(handle, grad)
     backprop.record_gradient(_ALIAS, [handle], (), [alias])  # Each time, for tapes begun since.
     return alias
 
@@ -77,5 +77,5 @@ def _gradient(op: Any, grad: Any) -> list[Any]:
     if known:
         results[known[0]] = grad
     else:
-        results[0] = _merge(op.inputs[0], grad, False)
+        results[0] = _merge(op.inputs[0], grad)
     return results

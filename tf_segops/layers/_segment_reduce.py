@@ -1,12 +1,15 @@
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from tf_segops._arguments import COMBINERS, TensorLike, cast, check_choice
+from tf_segops._arguments import COMBINERS, TensorLike, as_tensor, cast, check_choice
 from tf_segops._gather_nd import gather_nd
 from tf_segops._keras.calls import set_keras_mask
 from tf_segops._segment_reduce import segment_reduce
+from tf_segops._shapes import merge_leading_axes
 from tf_segops.layers._base import FusedLayer
 from tf_segops.layers._inputs import from_lists, given, integer_ids
 from tf_segops.layers._masks import drop_masked
@@ -29,9 +32,9 @@ class SegmentReduce(FusedLayer):
 
     Call arguments:
       data, segment_ids, num_segments, indices, weights: As in `segment_reduce`.
-      mask: False for each row of `data` to leave out. By default, the mask that `data` has. A mask
-        on `segment_ids`, `indices` or `weights` drops those entries. If the result has a row for
-        each of `data` by default, it has the mask of `data` too.
+      mask: False for each row of `data`, or step of one, to leave out. By default, the mask that
+        `data` has. A mask on `segment_ids`, `indices` or `weights` drops those entries. With
+        `indices` and no `num_segments`, the result has the mask of `data` too.
     """
 
     def __init__(
@@ -92,20 +95,16 @@ class SegmentReduce(FusedLayer):
         masks = {"segment_ids": segment_ids_mask, "indices": indices_mask, "weights": weights_mask}
         for name, own in masks.items():
             segment_ids = drop_masked(segment_ids, f"the mask of {name}", own)
-        of_entries = mask
-        if mask is not None and indices is not None:
-            # Dropped rows are listed, so that an entry with a bad index stays to be reported.
-            dropped = ~tf.cast(mask, tf.bool)
-            of_entries = ~gather_nd(dropped, indices[..., None], bad_indices_policy="IGNORE")
-        result = segment_reduce(
-            cast(data, tf.as_dtype(self.compute_dtype)) if data.dtype.is_floating else data,
-            drop_masked(segment_ids, "the mask of data", of_entries),
-            num_segments,
-            self.combiner,
-            indices=indices,
-            weights=weights,
-            empty_value=self.empty_value,
+        data = cast(data, tf.as_dtype(self.compute_dtype)) if data.dtype.is_floating else data
+        reduce = functools.partial(
+            segment_reduce, combiner=self.combiner, empty_value=self.empty_value
         )
+        if mask is None:
+            result = reduce(data, segment_ids, num_segments, indices=indices, weights=weights)
+        else:
+            result = _reduce_unmasked(
+                reduce, data, mask, segment_ids, num_segments, indices, weights
+            )
         if keeps_rows:
             set_keras_mask(result, mask)
         return result
@@ -116,3 +115,47 @@ class SegmentReduce(FusedLayer):
     def get_config(self) -> dict[str, Any]:
         names = ("combiner", "num_segments", "empty_value")
         return {**super().get_config(), **{name: getattr(self, name) for name in names}}
+
+
+def _reduce_unmasked(
+    reduce: Callable[..., tf.Tensor],
+    data: tf.Tensor,
+    mask: tf.Tensor,
+    ids: tf.Tensor,
+    num_segments: TensorLike,
+    indices: tf.Tensor | None,
+    weights: TensorLike | None,
+) -> tf.Tensor:
+    mask, entry_rank = tf.cast(mask, tf.bool), ids.shape.rank if indices is None else 1
+    steps = None
+    if mask.shape.rank > entry_rank:
+        # A row is a sequence with a mask of its own. Each step becomes an entry, and a segment.
+        steps = tf.shape(mask, tf.int64)[entry_rank:]
+        steps.set_shape([mask.shape.rank - entry_rank])
+        ids, size = _for_each_step(ids, steps), tf.reduce_prod(steps)
+        count, num_segments = (
+            tf.cast(num_segments, tf.int64),
+            tf.cast(num_segments, tf.int64) * size,
+        )
+        if weights is not None:
+            weights = as_tensor(weights)
+            missing = [None] * (ids.shape.rank - weights.shape.rank)
+            weights = tf.broadcast_to(weights[(..., *missing)], tf.shape(ids))
+        if indices is not None:
+            data = merge_leading_axes(data, mask.shape.rank, tf.size(mask, tf.int64))
+            indices, mask = _for_each_step(indices, steps), tf.reshape(mask, [-1])
+    if indices is not None:
+        # Looks up what is dropped, so that an entry with a bad index stays to be reported.
+        mask = ~gather_nd(~mask, indices[..., None], bad_indices_policy="IGNORE")
+    ids = drop_masked(ids, "the mask of data", mask)
+    result = reduce(data, ids, num_segments, indices=indices, weights=weights)
+    if steps is None:
+        return result
+    return tf.reshape(result, tf.concat([[count], steps, tf.shape(result, tf.int64)[1:]], 0))
+
+
+def _for_each_step(numbers: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
+    """Adds axes of sizes `steps`, and counts in those. What is negative stays so."""
+    size = tf.reduce_prod(steps)
+    starts = tf.cast(numbers, tf.int64)[(..., *[None] * steps.shape[0])] * size
+    return starts + tf.reshape(tf.range(size), steps)

@@ -1,6 +1,7 @@
+import contextlib
 import copy
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import keras
@@ -9,7 +10,8 @@ import tensorflow as tf
 
 from tf_segops import _private
 from tf_segops._embedding_bag import bag_rules
-from tf_segops._restoring import mark_as_shard, restore_table
+from tf_segops._keras.calls import making_real_variables
+from tf_segops._restoring import check_optimizers, mark_as_shard, restore_table
 from tf_segops._runtime.checkpoints import Restorer, Saved
 from tf_segops._table import placed_on
 from tf_segops.layers._base import FusedLayer
@@ -87,20 +89,18 @@ class TableLayer(Restorer, FusedLayer):
     def _add_tables(self) -> dict[str, Any]:
         """Each table is one variable, or a list of shards."""
         saved = self.kept_until_built()
-        with placed_on(_device_for_tables()):
-            tables = {
-                name: self._add_shards(name, *size) for name, size in self._table_sizes().items()
-            }
-        for index, weight in enumerate(self.weights):
-            if index in self._starts_frozen:
-                weight.trainable = False
-        # `tf.train.Checkpoint` sees a layer's attributes, but not into its lists and dicts.
-        for name, shards in tables.items():
-            for index, shard in enumerate(shards):
-                setattr(self, self._stored_name(name, index, len(shards)), shard)
-        if saved is not None:
-            with tf.init_scope():
+        with contextlib.nullcontext() if saved is None else making_real_variables():
+            with placed_on(_device_for_tables()):
+                sizes = self._table_sizes().items()
+                tables = {name: self._add_shards(name, *size) for name, size in sizes}
+            # `tf.train.Checkpoint` sees a layer's attributes, but not into its lists and dicts.
+            for name, shards in tables.items():
+                for index, shard in enumerate(shards):
+                    setattr(self, self._stored_name(name, index, len(shards)), shard)
+            if saved is not None:
                 self._restore_recut_tables(saved)
+        for index in self._starts_frozen:
+            self.weights[index].trainable = False
         return {name: shards[0] if len(shards) == 1 else shards for name, shards in tables.items()}
 
     def _add_shards(self, name: str, rows: int, width: int) -> list[Any]:
@@ -136,13 +136,28 @@ class TableLayer(Restorer, FusedLayer):
         return f"table:{table}:{index}"
 
     def on_restore(self, saved: Saved) -> None:
+        recut = self._recut_tables(saved)
+        for name, shards in recut.items():
+            check_optimizers(self, name, shards)
         if self.built:
+            self._check_order(saved, recut)
             self._restore_recut_tables(saved)
             return
-        for shards in self._recut_tables(saved).values():
-            self.keep_until_built(saved)
-            for shard in shards:
-                shard.take(self)
+        self.keep_until_built(saved)
+        for shard in (shard for shards in recut.values() for shard in shards):
+            shard.take(self)
+
+    def _check_order(self, saved: Saved, recut: Collection[str]) -> None:
+        """An optimizer that was restored first has paired its variables by position."""
+        children = saved.children()
+        for name, (rows, _) in self._table_sizes().items():
+            count = 0 if name in recut else self._count_shards(rows)
+            for key in (self._stored_name(name, index, count) for index in range(count)):
+                if key in children and children[key].is_taken_by_another(getattr(self, key)):
+                    raise ValueError(
+                        f"the checkpoint's optimizer would put table {name!r} of {self.name} in "
+                        "another variable. Freeze the weights that were frozen when it was saved"
+                    )
 
     def _recut_tables(self, saved: Saved) -> dict[str, list[Saved]]:
         """The saved shards of each table that now has another number of them."""

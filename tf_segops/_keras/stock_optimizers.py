@@ -1,0 +1,57 @@
+"""Has Keras's own optimizers sum the repeated rows of our tables' gradients.
+
+They square each repeat by itself. `_runtime/junction.py` merges the lookups of one graph, but
+TensorFlow then concatenates the gradients of inner functions, branches, replicas and stock ops, and
+runs nothing of ours between that and the optimizer. So two of the optimizer's steps are wrapped,
+once a table has been marked. The gradients of other variables pass through untouched.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+Merge = Callable[[tf.IndexedSlices], tf.IndexedSlices]
+
+_merge: Merge
+
+
+def register_merge(merge: Merge) -> None:
+    global _merge
+    _merge = merge
+
+
+def mark_as_table(storage: tf.Variable) -> None:
+    storage._segops_is_table = True
+    _wrap_steps()
+
+
+@functools.cache
+def _wrap_steps() -> None:
+    base = keras.optimizers.Optimizer
+    apply, sum_replicas = base._backend_apply_gradients, base._all_reduce_sum_gradients
+
+    def apply_merged(self: Any, grads: list[Any], variables: list[Any]) -> None:
+        apply(
+            self, [_merged(self, *pair) for pair in zip(grads, variables, strict=True)], variables
+        )
+
+    def sum_and_merge(self: Any, pairs: Any) -> Any:
+        pairs = sum_replicas(self, pairs)
+        if tf.distribute.get_strategy().num_replicas_in_sync == 1:
+            return pairs
+        return [(_merged(self, grad, variable), variable) for grad, variable in pairs]
+
+    base._backend_apply_gradients, base._all_reduce_sum_gradients = apply_merged, sum_and_merge
+
+
+def _merged(optimizer: Any, grad: Any, variable: Any) -> Any:
+    # A gradient straight from a lookup is of a subclass.
+    if type(grad) is not tf.IndexedSlices or hasattr(optimizer, "merges_repeated_rows"):
+        return grad
+    clips = optimizer.clipnorm or optimizer.global_clipnorm or optimizer.clipvalue
+    is_linear = type(optimizer) is keras.optimizers.SGD and not clips
+    storage = variable.value if isinstance(variable, keras.Variable) else variable
+    return _merge(grad) if hasattr(storage, "_segops_is_table") and not is_linear else grad
