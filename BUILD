@@ -59,8 +59,9 @@ cc_library(
 cc_library(
     name = "ops",
     srcs = glob([
+        "cc/adapters/cpu/*",
         "cc/ops/*",
-        "cc/xla/*",
+        "cc/adapters/xla/*",
     ]),
     copts = ["-std=c++17"],
     deps = [

@@ -60,10 +60,11 @@ target_link_options(tensorflow INTERFACE
 
 add_library(cpu_ops OBJECT)
 # Parsing TensorFlow's headers takes longer than compiling a file, so a folder is compiled as one.
-foreach(folder ops xla stock)
+foreach(folder ops adapters/cpu adapters/xla adapters/stock)
   file(GLOB sources CONFIGURE_DEPENDS cc/${folder}/*.cc)
+  cmake_path(GET folder FILENAME group)
   target_sources(cpu_ops PRIVATE ${sources})
-  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
 endforeach()
 set_target_properties(cpu_ops PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 target_link_libraries(cpu_ops PUBLIC engine tensorflow)
@@ -84,7 +85,7 @@ target_compile_definitions(_engine PRIVATE
   SEGOPS_TENSORFLOW_VERSION="${TENSORFLOW_VERSION}" SEGOPS_CUDA_TARGETS="${cuda_targets}")
 target_link_libraries(_engine PRIVATE engine)
 
-file(GLOB eager_sources CONFIGURE_DEPENDS cc/eager/*.cc)
+file(GLOB eager_sources CONFIGURE_DEPENDS cc/adapters/eager/*.cc)
 pybind11_add_module(_eager NO_EXTRAS ${eager_sources})
 target_include_directories(_eager PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_directories(_eager PRIVATE ${TENSORFLOW_DIR}/python)

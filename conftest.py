@@ -36,6 +36,7 @@ ON_EVERY_DEVICE = {
     "test_halves",
     "test_lookups",
     "test_optimizers",
+    "test_rules",
     "test_segments",
     "test_sparse_reduce",
     "test_sparse_split",
@@ -50,7 +51,7 @@ def pytest_configure(config):
 
 
 def pytest_generate_tests(metafunc):
-    if metafunc.module.__name__.removeprefix("tests.") in ON_EVERY_DEVICE:
+    if metafunc.module.__name__.rpartition(".")[2] in ON_EVERY_DEVICE:
         devices = ["CPU", pytest.param("GPU", marks=pytest.mark.gpu)]
         metafunc.parametrize("_device", devices, indirect=True)
 

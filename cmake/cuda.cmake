@@ -7,7 +7,7 @@ file(GLOB kernel_sources CONFIGURE_DEPENDS cuda/*.cu cuda/*.cc)
 list(FILTER kernel_sources EXCLUDE REGEX /backend.cu$)
 
 # The adapters need no CUDA header, so the tests link them to their own backend too.
-file(GLOB adapter_sources CONFIGURE_DEPENDS cc/gpu/*.cc)
+file(GLOB adapter_sources CONFIGURE_DEPENDS cc/adapters/gpu/*.cc)
 add_library(gpu_ops OBJECT EXCLUDE_FROM_ALL ${adapter_sources})
 set_target_properties(gpu_ops PROPERTIES UNITY_BUILD ON)
 target_link_libraries(gpu_ops PRIVATE engine tensorflow)

@@ -154,10 +154,10 @@ class TableRows {
  public:
   TableRows(Execution& execution, const Table& table)
       : data_(table.data),
-        row_bytes_(table.row_bytes()),
+        stride_(table.stride()),
         shards_(Upload(execution, table.shards)),
         num_shards_(table.shards.size()),
-        alignment_(CommonAlignment(table.data, row_bytes_)) {
+        alignment_(CommonAlignment(table.data, stride_)) {
     for (const Table::Shard& shard : table.shards) {
       alignment_ = CommonAlignment(alignment_, shard.data);
     }
@@ -169,7 +169,7 @@ class TableRows {
   template <int kSize>
   SEGOPS_DEVICE void Locate(const int64_t (&rows)[kSize], const char* (&addresses)[kSize]) const {
     const auto locate = [this](const char* first, uint64_t row) {
-      return reinterpret_cast<const char*>(reinterpret_cast<uint64_t>(first) + row * row_bytes_);
+      return reinterpret_cast<const char*>(reinterpret_cast<uint64_t>(first) + row * stride_);
     };
     if (num_shards_ == 0) {
       SEGOPS_UNROLL
@@ -192,7 +192,7 @@ class TableRows {
 
  private:
   const char* data_;
-  int64_t row_bytes_;
+  int64_t stride_;
   const Table::Shard* shards_;
   int64_t num_shards_;
   int alignment_;

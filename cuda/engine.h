@@ -8,8 +8,9 @@
 
 namespace segops::gpu {
 
-// Each job is defined in the file of its name, or of its family. Jobs must be called from within
-// Execution::Advance. Arithmetic takes real floats and integers, not complex numbers.
+// The jobs that a GPU has. Each is defined in the file of its name, or of its family. Jobs must be
+// called from within Execution::Advance. Arithmetic takes real floats and integers, not complex
+// numbers.
 class GpuEngine final : public Engine {
  public:
   explicit GpuEngine(Execution& execution) : execution_(execution) {}

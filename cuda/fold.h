@@ -1,7 +1,7 @@
 // Folds runs of entries with equal keys: the kernel under every reduction.
 //
 // Work is cut by entries. A thread takes a chunk of consecutive entries and one vector of columns,
-// so narrow rows share a warp, and loads stay in flight from one run to the next. It finishes the
+// so short rows share a warp, and loads stay in flight from one run to the next. It finishes the
 // runs inside its chunk, and leaves the first and the last as partial results. Those form a shorter
 // sorted list, which is folded in the same way, in float64, until one chunk holds it. The order of
 // operations therefore depends on the input alone, and nothing is atomic.
@@ -263,7 +263,7 @@ struct FoldShape {
 
   int64_t chunk_entries;
   int64_t chunks;
-  int64_t tile_lanes;  // Wider rows take several passes, so that scratch does not grow with them.
+  int64_t tile_lanes;  // Longer rows take several passes, so that scratch does not grow with them.
 
   static constexpr FoldShape For(int64_t entries, int64_t lanes) {
     const int64_t wanted = CeilDiv(entries, CeilDiv(kThreads, lanes));

@@ -29,7 +29,7 @@ struct KeyedEntries {
 
   static KeyedEntries Allocate(Execution& execution, const Grouping& grouping);
 
-  // Bad rows become -1, since a payload may be too narrow for them.
+  // Bad rows become -1, since a payload may have too few bits for them.
   SEGOPS_DEVICE int64_t RowOf(int64_t entry) const {
     const int64_t row = grouping.rows[entry];
     return InRange(row, grouping.num_rows) ? row : -1;

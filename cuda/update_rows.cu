@@ -3,6 +3,7 @@
 #include "cuda/engine.h"
 #include "cuda/float_rows.h"
 #include "cuda/grouping.h"
+#include "cuda/reduce.h"
 
 namespace segops::gpu {
 namespace {
@@ -19,13 +20,34 @@ struct RowKeys {
   }
 };
 
+// A Step whose sizes are still in the device's memory.
+template <class T>
+struct PendingStep {
+  explicit PendingStep(const RowUpdate& update)
+      : rule(update.rule), sizes(static_cast<const T*>(update.step_sizes)) {
+    std::copy(update.constants.begin(), update.constants.end(), step.constants);
+  }
+
+  SEGOPS_DEVICE Step<T> Load() const {
+    Step<T> loaded = step;
+    SEGOPS_UNROLL
+    for (int i = 0; i < kMaxStepSizes; ++i) {
+      if (i < rule.step_sizes) loaded.sizes[i] = sizes[i];
+    }
+    return loaded;
+  }
+
+  UpdateRule rule;
+  const T* sizes;
+  Step<T> step = {};
+};
+
+// One kernel serves every rule, since the fold around it is slow to compile.
 template <class Format, class SlotFormat>
 struct UpdateRow {
   using T = typename Format::Compute;
 
-  UpdateRule rule;
-  const T* step_size;
-  UpdateConstants<T> constants;
+  PendingStep<T> pending;
   char* variable;
   char* slots[kMaxSlots];
   int64_t cols;
@@ -44,16 +66,18 @@ struct UpdateRow {
     typename SlotLane::Raw loaded_slots[kMaxSlots] = {};
     SEGOPS_UNROLL
     for (int s = 0; s < kMaxSlots; ++s) {
-      if (s < SlotCount(rule)) loaded_slots[s] = SlotLane::Load(slots[s], position);
+      if (s < pending.rule.slots) loaded_slots[s] = SlotLane::Load(slots[s], position);
     }
-    const T step = *step_size;
+    const Step<T> step = pending.Load();
     T updated[kWidth], updated_slots[kMaxSlots][kWidth];
     SEGOPS_UNROLL
     for (int i = 0; i < kWidth; ++i) {
       T value = Lane::Get(loaded, i), cell[kMaxSlots];
       SEGOPS_UNROLL
       for (int s = 0; s < kMaxSlots; ++s) cell[s] = SlotLane::Get(loaded_slots[s], i);
-      Step(step, grads[i], value, cell);
+      UpdateRules::Visit(pending.rule.index, [&](auto rule) {
+        decltype(rule)::Apply(step, static_cast<T>(grads[i]), value, cell);
+      });
       updated[i] = Round(value, position + i);
       SEGOPS_UNROLL
       for (int s = 0; s < kMaxSlots; ++s) updated_slots[s][i] = cell[s];
@@ -61,7 +85,7 @@ struct UpdateRow {
     Lane::Store(updated, variable, position);
     SEGOPS_UNROLL
     for (int s = 0; s < kMaxSlots; ++s) {
-      if (s < SlotCount(rule)) SlotLane::Store(updated_slots[s], slots[s], position);
+      if (s < pending.rule.slots) SlotLane::Store(updated_slots[s], slots[s], position);
     }
   }
 
@@ -75,16 +99,32 @@ struct UpdateRow {
     }
     return value;
   }
+};
 
-  SEGOPS_DEVICE void Step(T step, T grad, T& value, T* cell) const {
-    if (rule == UpdateRule::kSgd) {
-      ApplyUpdate<UpdateRule::kSgd>(step, constants, grad, value, cell);
-    } else if (rule == UpdateRule::kAdagrad) {
-      ApplyUpdate<UpdateRule::kAdagrad>(step, constants, grad, value, cell);
-    } else if (rule == UpdateRule::kAdam) {
-      ApplyUpdate<UpdateRule::kAdam>(step, constants, grad, value, cell);
-    } else {
-      ApplyUpdate<UpdateRule::kAmsGrad>(step, constants, grad, value, cell);
+// A thread for each distinct row: updates its slot, and scales its summed gradient in place.
+template <class Format>
+struct ApplyToRow {
+  using T = typename Format::Compute;
+  using Element = Vector<Format, 1>;
+
+  PendingStep<T> pending;
+  Integers rows;
+  char* sums;
+  int64_t cols;
+  T* slot;
+
+  SEGOPS_DEVICE void operator()(int64_t i) const {
+    const auto at = [&](int64_t col) {
+      return Element::Get(Element::Load(sums, i * cols + col), 0);
+    };
+    T squares = 0, factor = 1;
+    for (int64_t col = 0; col < cols; ++col) squares += at(col) * at(col);
+    UpdateRules::Visit(pending.rule.index, [&](auto rule) {
+      factor = decltype(rule)::ApplyToRow(pending.Load(), squares / cols, slot[rows[i]]);
+    });
+    for (int64_t col = 0; col < cols; ++col) {
+      const T scaled[] = {at(col) * factor};
+      Element::Store(scaled, sums, i * cols + col);
     }
   }
 };
@@ -110,15 +150,35 @@ SortedEntries GroupGradients(Execution& execution, const RowUpdate& update) {
   return Sort(execution, KeyEntries(execution, keys, Grouping::KeepingAll(count, num_rows)));
 }
 
+// A fold's threads each see a few columns, so whole rows are summed first. Leaves `sorted` with one
+// entry for each distinct row, whose gradient is in `grads`.
+Status ApplyToRows(Execution& execution, const RowUpdate& update, SortedEntries* sorted,
+                   ConstMatrix* grads) {
+  SortedEntries ranked = Rank(execution, *sorted);
+  SEGOPS_TRY(CountRanks(execution, *sorted, &ranked));
+  const int64_t count = ranked.num_keys;
+  const Integers rows{execution.Scratch<int64_t>(count), sizeof(int64_t)};
+  const Matrix sums{grads->dtype, static_cast<char*>(execution.Scratch(count, grads->row_bytes())),
+                    count, grads->cols};
+  WriteDistinctKeys(execution, *sorted, ranked, rows);
+  if (count > 0) ReduceRuns(execution, ranked, {}, {*grads}, sums);
+  VisitFormat(sums.dtype, [&](auto format) {
+    using T = typename decltype(format)::Compute;
+    execution.Launch(
+        count, ApplyToRow<decltype(format)>{PendingStep<T>(update), rows, sums.data, sums.cols,
+                                            static_cast<T*>(update.row_slot)});
+  });
+  *sorted = {count, rows, update.variable.rows, {}, count};
+  *grads = sums.view();
+  return {};
+}
+
 template <class Format, class SlotFormat, int kWidth>
 void FoldIntoRows(Execution& execution, const SortedEntries& sorted, const TableRows& grads,
                   const RowUpdate& update) {
   using T = typename Format::Compute;
-  const auto& [epsilon, first_rate, second_rate] = update.constants;
   const UpdateRow<Format, SlotFormat> sink{
-      update.rule,
-      static_cast<const T*>(update.step_size),
-      {static_cast<T>(epsilon), static_cast<T>(first_rate), static_cast<T>(second_rate)},
+      PendingStep<T>(update),
       update.variable.data,
       {update.slots[0].data, update.slots[1].data, update.slots[2].data},
       update.variable.cols,
@@ -138,18 +198,21 @@ Status GpuEngine::UpdateRows(const RowUpdate& update) {
   const bool has_kernels = !update.grads.empty() && update.rows.size > 0;
   SEGOPS_TRY(CheckRowsIfNeeded(execution_, has_kernels, update));
   if (!has_kernels) return {};
-  const SortedEntries sorted = GroupGradients(execution_, update);
+  SortedEntries sorted = GroupGradients(execution_, update);
+  ConstMatrix terms = update.grads;
+  if (update.rule.has_row_slot) SEGOPS_TRY(ApplyToRows(execution_, update, &sorted, &terms));
+  if (sorted.count == 0) return {};
 
-  const TableRows grads(execution_, {update.grads});
+  const TableRows grads(execution_, {terms});
   int alignment = CommonAlignment(grads.alignment(), variable.data);
-  for (int s = 0; s < SlotCount(update.rule); ++s) {
+  for (int s = 0; s < update.rule.slots; ++s) {
     alignment = CommonAlignment(alignment, update.slots[s].data);
   }
   VisitVector(variable.dtype, alignment, [&](auto format, auto width) {
     using Format = decltype(format);
     using Wide = NativeFloat<typename Format::Compute>;
     constexpr int kWidth = decltype(width)::value;
-    if (SlotCount(update.rule) > 0 && update.slots[0].dtype == variable.dtype) {
+    if (update.rule.slots > 0 && update.slots[0].dtype == variable.dtype) {
       FoldIntoRows<Format, Format, kWidth>(execution_, sorted, grads, update);
     } else {
       // A vector of the slots is then as long as any other.

@@ -7,7 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 import tf_segops as so
-from tf_segops._bag_collection import Feature, look_up_features
+from tf_segops._lookup.collection import Feature, look_up_features
+from tf_segops._lookup.description import IdFilter
 
 X = tf.constant(np.random.default_rng(0).uniform(0.5, 1.5, (6, 2)) * [1, -1], tf.float32)
 IDS = tf.constant([3, 0, 3, 1, 0, 3], tf.int64)
@@ -37,7 +38,7 @@ def collection(x, ids):
         Feature("c", 0, "sqrtn", as_sparse(ids), as_sparse(x[:, 1])),
         Feature("d", 0, "max", as_padded(ids), None),
     ]
-    return tf.concat(look_up_features([x, x * x], features, {"padding_id": (1,)}), 0)
+    return tf.concat(look_up_features([x, x * x], features, IdFilter((1,))), 0)
 
 
 def lookup(layout, weighted=False, **options):

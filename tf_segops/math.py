@@ -4,8 +4,16 @@ import functools
 
 import tensorflow as tf
 
-from tf_segops import _ops, _private, _ragged
-from tf_segops._arguments import COMBINERS, TensorLike, as_ids, as_size, as_tensor, from_value
+from tf_segops._runtime import ops
+from tf_segops._runtime.arguments import (
+    COMBINERS,
+    TensorLike,
+    as_ids,
+    as_size,
+    as_tensor,
+    from_value,
+)
+from tf_segops._segments.ragged import reduce_ragged
 
 __all__ = [
     "segment_max",
@@ -21,11 +29,11 @@ __all__ = [
     "unsorted_segment_sum",
 ]
 
-_SORTED = {combiner: _ops.sorted_segment_reduce(combiner=combiner) for combiner in COMBINERS}
-_UNSORTED = {combiner: _ops.unsorted_segment_reduce(combiner=combiner) for combiner in COMBINERS}
+_SORTED = {combiner: ops.sorted_segment_reduce(combiner=combiner) for combiner in COMBINERS}
+_UNSORTED = {combiner: ops.unsorted_segment_reduce(combiner=combiner) for combiner in COMBINERS}
 # Integers give the floats that `/` makes of them.
 _INTEGER_MEANS = {
-    tf.as_dtype(f"{kind}{bits}"): _ops.unsorted_integer_mean(
+    tf.as_dtype(f"{kind}{bits}"): ops.unsorted_integer_mean(
         Tout=tf.float32 if bits < 32 else tf.float64
     )
     for kind in ("int", "uint")
@@ -33,7 +41,7 @@ _INTEGER_MEANS = {
 }
 
 
-@_private.skip_autograph
+@tf.autograph.experimental.do_not_convert
 def segment_sum(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> tf.Tensor:
     """As `tf.math.segment_sum`. Gaps give 0.
 
@@ -43,7 +51,7 @@ def segment_sum(data: TensorLike, segment_ids: TensorLike, name: str | None = No
     return _SORTED["sum"](as_tensor(data), as_ids(segment_ids), name=name)
 
 
-@_private.skip_autograph
+@tf.autograph.experimental.do_not_convert
 def segment_mean(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> tf.Tensor:
     """As `tf.math.segment_mean`. Gaps give 0; an integer mean truncates toward zero.
 
@@ -53,7 +61,7 @@ def segment_mean(data: TensorLike, segment_ids: TensorLike, name: str | None = N
     return _SORTED["mean"](as_tensor(data), as_ids(segment_ids), name=name)
 
 
-@_private.skip_autograph
+@tf.autograph.experimental.do_not_convert
 def segment_max(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> tf.Tensor:
     """As `tf.math.segment_max`. Gaps give 0.
 
@@ -63,7 +71,7 @@ def segment_max(data: TensorLike, segment_ids: TensorLike, name: str | None = No
     return _SORTED["max"](as_tensor(data), as_ids(segment_ids), name=name)
 
 
-@_private.skip_autograph
+@tf.autograph.experimental.do_not_convert
 def segment_min(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> tf.Tensor:
     """As `tf.math.segment_min`. Gaps give 0.
 
@@ -73,7 +81,7 @@ def segment_min(data: TensorLike, segment_ids: TensorLike, name: str | None = No
     return _SORTED["min"](as_tensor(data), as_ids(segment_ids), name=name)
 
 
-@_private.skip_autograph
+@tf.autograph.experimental.do_not_convert
 def segment_prod(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> tf.Tensor:
     """As `tf.math.segment_prod`. Gaps give 1.
 
@@ -83,7 +91,7 @@ def segment_prod(data: TensorLike, segment_ids: TensorLike, name: str | None = N
     return _SORTED["prod"](as_tensor(data), as_ids(segment_ids), name=name)
 
 
-@_private.skip_autograph
+@tf.autograph.experimental.do_not_convert
 def unsorted_segment_sum(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> tf.Tensor:
@@ -95,7 +103,7 @@ def unsorted_segment_sum(
     return _unsorted(data, segment_ids, num_segments, "sum", name)
 
 
-@_private.skip_autograph
+@tf.autograph.experimental.do_not_convert
 def unsorted_segment_mean(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> tf.Tensor:
@@ -107,7 +115,7 @@ def unsorted_segment_mean(
     return _unsorted(data, segment_ids, num_segments, "mean", name)
 
 
-@_private.skip_autograph
+@tf.autograph.experimental.do_not_convert
 def unsorted_segment_sqrt_n(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> tf.Tensor:
@@ -119,7 +127,7 @@ def unsorted_segment_sqrt_n(
     return _unsorted(data, segment_ids, num_segments, "sqrtn", name)
 
 
-@_private.skip_autograph
+@tf.autograph.experimental.do_not_convert
 def unsorted_segment_max(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> tf.Tensor:
@@ -131,7 +139,7 @@ def unsorted_segment_max(
     return _unsorted(data, segment_ids, num_segments, "max", name)
 
 
-@_private.skip_autograph
+@tf.autograph.experimental.do_not_convert
 def unsorted_segment_min(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> tf.Tensor:
@@ -143,7 +151,7 @@ def unsorted_segment_min(
     return _unsorted(data, segment_ids, num_segments, "min", name)
 
 
-@_private.skip_autograph
+@tf.autograph.experimental.do_not_convert
 def unsorted_segment_prod(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> tf.Tensor:
@@ -165,7 +173,7 @@ def _unsorted(
     if not (isinstance(data, tf.Tensor) and isinstance(segment_ids, tf.Tensor)):
         data, segment_ids = from_value(data), from_value(segment_ids)
         if isinstance(data, tf.RaggedTensor) or isinstance(segment_ids, tf.RaggedTensor):
-            return _ragged.reduce_segments(
+            return reduce_ragged(
                 functools.partial(_unsorted, combiner=combiner, name=name),
                 data,
                 segment_ids,

@@ -1,20 +1,27 @@
 """Drop-in replacements for the sparse embedding lookups in `tf.nn`."""
 
 import operator
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import tensorflow as tf
 
-from tf_segops import _private
-from tf_segops._arguments import LINEAR_COMBINERS, TensorLike, check_choice, from_value
-from tf_segops._embedding_bag import look_up
+from tf_segops._lookup.description import ALL_IDS, IdFilter
+from tf_segops._lookup.layouts import describe
+from tf_segops._lookup.one_table import look_up
+from tf_segops._runtime.arguments import (
+    LINEAR_COMBINERS,
+    TensorLike,
+    check_choice,
+    from_value,
+    optional,
+)
 
 __all__ = ["embedding_lookup_sparse", "safe_embedding_lookup_sparse"]
 
 Bags: TypeAlias = tf.SparseTensor | tf.RaggedTensor
 
 
-@_private.skip_autograph
+@tf.autograph.experimental.do_not_convert
 def embedding_lookup_sparse(
     params: TensorLike,
     sp_ids: Bags,
@@ -34,10 +41,11 @@ def embedding_lookup_sparse(
     [[6.0, 8.0], [0.0, 0.0]]
     """
     combiner = _check(params, "sp_ids", sp_ids, combiner)
-    return look_up(params, sp_ids, sp_weights, combiner, max_norm, name, {}, "sparse_rows")
+    lookup = describe(sp_ids, sp_weights, "sparse_rows")
+    return look_up(params, lookup, combiner, ALL_IDS, max_norm, name)
 
 
-@_private.skip_autograph
+@tf.autograph.experimental.do_not_convert
 def safe_embedding_lookup_sparse(
     embedding_weights: TensorLike,
     sparse_ids: Bags,
@@ -59,10 +67,13 @@ def safe_embedding_lookup_sparse(
     [[5.0, 6.0], [1.0, 2.0]]
     """
     combiner = _check(embedding_weights, "sparse_ids", sparse_ids, combiner)
-    rules: dict[str, Any] = {"drop_negative_ids": True, "positive_weights_only": combiner != "sum"}
-    if default_id is not None:
-        rules["default_id"] = (operator.index(default_id),)
-    return look_up(embedding_weights, sparse_ids, sparse_weights, combiner, max_norm, name, rules)
+    id_filter = IdFilter(
+        drop_negative_ids=True,
+        positive_weights_only=combiner != "sum",
+        default_id=tuple(map(operator.index, optional(default_id))),
+    )
+    lookup = describe(sparse_ids, sparse_weights)
+    return look_up(embedding_weights, lookup, combiner, id_filter, max_norm, name)
 
 
 def _check(params: object, ids_name: str, ids: object, combiner: str | None) -> str:

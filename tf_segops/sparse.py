@@ -1,8 +1,8 @@
 """Drop-in replacements for functions in `tf.sparse`."""
 
-from tf_segops._sparse_reduce import reduce_max, reduce_min, reduce_sum
-from tf_segops._sparse_segments import segment_mean, segment_sqrt_n, segment_sum
-from tf_segops._sparse_split import split
+from tf_segops._segments.gathered import segment_mean, segment_sqrt_n, segment_sum
+from tf_segops._sparse.reduce import reduce_max, reduce_min, reduce_sum
+from tf_segops._sparse.split import split
 
 __all__ = [
     "reduce_max",

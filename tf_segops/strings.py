@@ -2,13 +2,13 @@
 
 import tensorflow as tf
 
-from tf_segops import _ops, _private
-from tf_segops._arguments import TensorLike, as_ids, as_size, as_tensor
+from tf_segops._runtime import ops
+from tf_segops._runtime.arguments import TensorLike, as_ids, as_size, as_tensor
 
 __all__ = ["unsorted_segment_join"]
 
 
-@_private.skip_autograph
+@tf.autograph.experimental.do_not_convert
 def unsorted_segment_join(
     inputs: TensorLike,
     segment_ids: TensorLike,
@@ -21,5 +21,5 @@ def unsorted_segment_join(
     >>> so.strings.unsorted_segment_join(["", "a", "b"], [1, 1, 0], 2, "-").numpy().tolist()
     [b'b', b'-a']
     """
-    join = _ops.unsorted_segment_join(separator=separator or "")
+    join = ops.unsorted_segment_join(separator=separator or "")
     return join(as_tensor(inputs, tf.string), as_ids(segment_ids), as_size(num_segments), name=name)

@@ -4,7 +4,7 @@
 #include <thread>
 #include <vector>
 
-#include "cc/cpu/context.h"
+#include "cc/cpu/runtime/context.h"
 
 namespace segops {
 

@@ -104,13 +104,29 @@ struct BasicMatrix {
 using Matrix = BasicMatrix<char>;
 using ConstMatrix = BasicMatrix<const char>;
 
-// A matrix whose rows may lie in several shards, one after another.
+// How a table's values are stored.
+enum class Encoding : uint8_t {
+  kPlain,  // As elements of their dtype. Only then may a table be read as a matrix.
+};
+
+// Rows to look up, which may lie in several shards, one after another. `dtype` is the type of their
+// values once loaded, and so of a result.
 struct Table : ConstMatrix {
   struct Shard {
     const char* data;
     int64_t first_row;
   };
   Span<const Shard> shards = {};  // Empty when `data` holds every row.
+  Encoding encoding = Encoding::kPlain;
+
+  // The bytes from one row to the next.
+  int64_t stride() const {
+    switch (encoding) {
+      case Encoding::kPlain:
+        break;
+    }
+    return row_bytes();
+  }
 };
 
 }  // namespace segops

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cc/core/engine.h"
-#include "cc/cpu/context.h"
+#include "cc/cpu/runtime/context.h"
 
 namespace segops {
 
@@ -13,6 +13,8 @@ class CpuEngine final : public Engine {
   Status CountSortedSegments(const SegmentEntries& entries, int64_t num_rows,
                              int64_t* num_segments) override;
   Status CheckEqual(const IndexArray& array, const IndexArray& expected) override;
+  Status MakePlan(const IndexArray& segment_ids, int64_t num_segments, int64_t* offsets,
+                  RowsAllocator allocate) override;
   Status SegmentReduce(const SegmentEntries& entries, const Reduction& reduction,
                        const Table& table, Matrix out) override;
   Status SegmentSoftmax(const IndexArray& segment_ids, int64_t num_segments,

@@ -142,7 +142,7 @@ class CollectionKernel : public Kernel {
       .Attr("bad_indices_policy: " SEGOPS_POLICIES)
 
 SEGOPS_REGISTER_WITH_RESOURCE_TWIN("EmbeddingBagCollection", COLLECTION_SIGNATURE, InferCollection,
-                                   CollectionKernel, {"dense_shapes"});
+                                   CollectionKernel, Traits().Sizes({"dense_shapes"}));
 
 }  // namespace
 }  // namespace segops

@@ -17,16 +17,10 @@ Catalog& TheCatalog() {
 
 }  // namespace
 
-std::vector<const char*> HostArguments::All() const {
-  std::vector<const char*> all = sizes;
-  all.insert(all.end(), others.begin(), others.end());
+Traits::Names Traits::AllOnHost() const {
+  Names all = sizes;
+  all.insert(all.end(), others_on_host.begin(), others_on_host.end());
   return all;
-}
-
-bool CatalogEntry::has_data_type() const {
-  const std::string_view name = op;
-  return name != "Segops>BagOfEachId" && name != "Segops>SliceNumbers" &&
-         name != "Segops>UniqueRows";
 }
 
 bool AddToCatalog(CatalogEntry entry) {

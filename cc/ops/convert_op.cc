@@ -30,7 +30,7 @@ REGISTER_OP("Segops>Convert")
     .Attr("T: {half, bfloat16, float}")
     .Attr("Tout: {half, bfloat16, float}")
     .SetShapeFn(ShapeFunction<InferConvert>);
-SEGOPS_REGISTER_KERNEL("Segops>Convert", CastKernel, {});
+SEGOPS_REGISTER_KERNEL("Segops>Convert", CastKernel, Traits());
 
 }  // namespace
 }  // namespace segops

@@ -141,14 +141,16 @@ class BagOfEachIdKernel : public BagKernel {
       .Attr("combiner: string = 'sum'")                                             \
       .Attr("default_id: list(int) = []")
 SEGOPS_REGISTER_WITH_RESOURCE_TWIN("EmbeddingBag", EMBEDDING_BAG_SIGNATURE, InferEmbeddingBag,
-                                   EmbeddingBagKernel, {"dense_shape"}, {"max_norm"});
+                                   EmbeddingBagKernel,
+                                   Traits().Sizes({"dense_shape"}).OnHost({"max_norm"}));
 
 REGISTER_OP("Segops>BagOfEachId")
     .Input("num_rows: int64")
     .BAGS_SIGNATURE.Output("bag_numbers: int64")
     .Attr("checks_ids: bool = false")
     .SetShapeFn(ShapeFunction<InferBagOfEachId>);
-SEGOPS_REGISTER_KERNEL("Segops>BagOfEachId", BagOfEachIdKernel, {}, {"num_rows", "dense_shape"});
+SEGOPS_REGISTER_KERNEL("Segops>BagOfEachId", BagOfEachIdKernel,
+                       Traits().OnHost({"num_rows", "dense_shape"}).WithoutData());
 
 }  // namespace
 }  // namespace segops

@@ -1,5 +1,5 @@
 // gather_nd, and the op from which its gradient learns the slices picked.
-#include "cc/cpu/gather_nd.h"
+#include "cc/cpu/jobs/gather_nd.h"
 #include "cc/ops/object_types.h"
 #include "cc/ops/registration.h"
 #include "cc/ops/table_input.h"
@@ -123,13 +123,14 @@ class SliceNumbersKernel : public IndexingKernel {
       .Attr("T: type")                        \
       .Attr("sparse_gradient: bool = true")
 SEGOPS_REGISTER_WITH_RESOURCE_TWIN("GatherNd", GATHER_ND_SIGNATURE, InferGatherNd, GatherNdKernel,
-                                   {});
+                                   Traits().MovesBytes());
 
 REGISTER_OP("Segops>SliceNumbers")
     .Input("params_shape: int64")
     .INDEXING_SIGNATURE.Output("slice_numbers: int64")
     .SetShapeFn(ShapeFunction<InferSliceNumbers>);
-SEGOPS_REGISTER_KERNEL("Segops>SliceNumbers", SliceNumbersKernel, {}, {"params_shape"});
+SEGOPS_REGISTER_KERNEL("Segops>SliceNumbers", SliceNumbersKernel,
+                       Traits().OnHost({"params_shape"}).WithoutData());
 
 }  // namespace
 }  // namespace segops

@@ -90,7 +90,7 @@ REGISTER_OP("Segops>ExtremaGradient")
     .Attr("Tsegmentids: " SEGOPS_INDEX_TYPES)
     .Attr("Tindices: " SEGOPS_INDEX_TYPES)
     .SetShapeFn(ShapeFunction<InferLikeData>);
-SEGOPS_REGISTER_KERNEL("Segops>ExtremaGradient", ExtremaGradientKernel, {});
+SEGOPS_REGISTER_KERNEL("Segops>ExtremaGradient", ExtremaGradientKernel, Traits());
 
 REGISTER_OP("Segops>ExclusiveProduct")
     .Input("data: T")
@@ -102,7 +102,8 @@ REGISTER_OP("Segops>ExclusiveProduct")
     .Attr("Tsegmentids: " SEGOPS_INDEX_TYPES)
     .Attr("num_directions: int >= 0")
     .SetShapeFn(ShapeFunction<InferLikeData>);
-SEGOPS_REGISTER_KERNEL("Segops>ExclusiveProduct", ExclusiveProductKernel, {}, {"num_segments"});
+SEGOPS_REGISTER_KERNEL("Segops>ExclusiveProduct", ExclusiveProductKernel,
+                       Traits().OnHost({"num_segments"}));
 
 }  // namespace
 }  // namespace segops

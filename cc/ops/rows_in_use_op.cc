@@ -130,7 +130,7 @@ class RowsInUseKernel : public Kernel {
       .Attr("Tweights: " SEGOPS_WEIGHT_TYPES)              \
       .Attr("padding_id: list(int) = []")
 SEGOPS_REGISTER_WITH_RESOURCE_TWIN("RowsInUse", ROWS_IN_USE_SIGNATURE, InferRowsInUse,
-                                   RowsInUseKernel, {});
+                                   RowsInUseKernel, Traits().MayGoUnused());
 
 }  // namespace
 }  // namespace segops

@@ -1,4 +1,4 @@
-#include "cc/cpu/segment_join.h"
+#include "cc/cpu/jobs/segment_join.h"
 #include "cc/ops/registration.h"
 
 namespace segops {

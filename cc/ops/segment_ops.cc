@@ -113,7 +113,7 @@ class SegmentKernel : public Kernel {
 REGISTER_OP("Segops>SortedSegmentReduce")
     .Input("data: T")
     .SEGMENT_SIGNATURE.SetShapeFn(ShapeFunction<InferSegments<Variant::kSorted>>);
-SEGOPS_REGISTER_KERNEL("Segops>SortedSegmentReduce", SegmentKernel<Variant::kSorted>, {});
+SEGOPS_REGISTER_KERNEL("Segops>SortedSegmentReduce", SegmentKernel<Variant::kSorted>, Traits());
 
 REGISTER_OP("Segops>UnsortedSegmentReduce")
     .Input("data: T")
@@ -121,7 +121,7 @@ REGISTER_OP("Segops>UnsortedSegmentReduce")
     .Attr("Tnumsegments: {int32, int64}")
     .SetShapeFn(ShapeFunction<InferSegments<Variant::kUnsorted>>);
 SEGOPS_REGISTER_KERNEL("Segops>UnsortedSegmentReduce", SegmentKernel<Variant::kUnsorted>,
-                       {"num_segments"});
+                       Traits().Sizes({"num_segments"}));
 
 // The unsorted mean of integers gives floats, as stock's does.
 REGISTER_OP("Segops>UnsortedIntegerMean")
@@ -135,7 +135,7 @@ REGISTER_OP("Segops>UnsortedIntegerMean")
     .Attr("Tout: {float, double}")
     .SetShapeFn(ShapeFunction<InferSegments<Variant::kIntegerMean>>);
 SEGOPS_REGISTER_KERNEL("Segops>UnsortedIntegerMean", SegmentKernel<Variant::kIntegerMean>,
-                       {"num_segments"});
+                       Traits().Sizes({"num_segments"}));
 
 #define SPARSE_SIGNATURE(type)                                                 \
   Input("data: " type)                                                         \
@@ -146,7 +146,7 @@ SEGOPS_REGISTER_KERNEL("Segops>UnsortedIntegerMean", SegmentKernel<Variant::kInt
       .Attr("sparse_gradient: bool = false")
 SEGOPS_REGISTER_WITH_RESOURCE_TWIN("SparseSegmentReduce", SPARSE_SIGNATURE,
                                    InferSegments<Variant::kSparse>, SegmentKernel<Variant::kSparse>,
-                                   {"num_segments"});
+                                   Traits().Sizes({"num_segments"}));
 
 #define GENERAL_SIGNATURE(type)                              \
   Input("data: num_shards * " type)                          \
@@ -162,8 +162,8 @@ SEGOPS_REGISTER_WITH_RESOURCE_TWIN("SparseSegmentReduce", SPARSE_SIGNATURE,
       .Attr("sparse_gradient: bool = false")
 SEGOPS_REGISTER_WITH_RESOURCE_TWIN("SegmentReduce", GENERAL_SIGNATURE,
                                    InferSegments<Variant::kGeneral>,
-                                   SegmentKernel<Variant::kGeneral>, {"num_segments"},
-                                   {"empty_value"});
+                                   SegmentKernel<Variant::kGeneral>,
+                                   Traits().Sizes({"num_segments"}).OnHost({"empty_value"}));
 
 }  // namespace
 }  // namespace segops

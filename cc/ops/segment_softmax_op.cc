@@ -52,10 +52,10 @@ class SoftmaxKernel : public Kernel {
       .SetShapeFn(ShapeFunction<InferSoftmax>)
 
 REGISTER_OP("Segops>SegmentSoftmax").Input("logits: T").SOFTMAX_SIGNATURE;
-SEGOPS_REGISTER_KERNEL("Segops>SegmentSoftmax", SoftmaxKernel, {}, {"num_segments"});
+SEGOPS_REGISTER_KERNEL("Segops>SegmentSoftmax", SoftmaxKernel, Traits().OnHost({"num_segments"}));
 
 REGISTER_OP("Segops>SoftmaxGradient").Input("probabilities: T").SOFTMAX_SIGNATURE.Input("grad: T");
-SEGOPS_REGISTER_KERNEL("Segops>SoftmaxGradient", SoftmaxKernel, {}, {"num_segments"});
+SEGOPS_REGISTER_KERNEL("Segops>SoftmaxGradient", SoftmaxKernel, Traits().OnHost({"num_segments"}));
 
 }  // namespace
 }  // namespace segops

@@ -112,7 +112,8 @@ REGISTER_OP("Segops>SparseReduce")
     .REDUCTION_SIGNATURE.Output("output: T")
     .Attr("combiner: {'sum', 'max', 'min'} = 'sum'")
     .SetShapeFn(ShapeFunction<InferDense>);
-SEGOPS_REGISTER_KERNEL("Segops>SparseReduce", ReduceKernel<false>, {"dense_shape", "axes"});
+SEGOPS_REGISTER_KERNEL("Segops>SparseReduce", ReduceKernel<false>,
+                       Traits().Sizes({"dense_shape", "axes"}));
 
 REGISTER_OP("Segops>SparseReduceToSparse")
     .REDUCTION_SIGNATURE.Output("output_indices: int64")
@@ -120,14 +121,15 @@ REGISTER_OP("Segops>SparseReduceToSparse")
     .Output("output_shape: int64")
     .Attr("combiner: {'sum', 'max', 'min'} = 'sum'")
     .SetShapeFn(ShapeFunction<InferSparse>);
-SEGOPS_REGISTER_KERNEL("Segops>SparseReduceToSparse", ReduceKernel<true>, {"dense_shape", "axes"},
-                       {"output_shape"});
+SEGOPS_REGISTER_KERNEL("Segops>SparseReduceToSparse", ReduceKernel<true>,
+                       Traits().Sizes({"dense_shape", "axes"}).OnHost({"output_shape"}));
 
 REGISTER_OP("Segops>SparseReduceTargets")
     .REDUCTION_SIGNATURE.Output("targets: int64")
     .Attr("sparse_output: bool = false")
     .SetShapeFn(ShapeFunction<InferTargets>);
-SEGOPS_REGISTER_KERNEL("Segops>SparseReduceTargets", TargetsKernel, {}, {"dense_shape", "axes"});
+SEGOPS_REGISTER_KERNEL("Segops>SparseReduceTargets", TargetsKernel,
+                       Traits().OnHost({"dense_shape", "axes"}));
 
 }  // namespace
 }  // namespace segops

@@ -76,8 +76,9 @@ REGISTER_OP("Segops>SparseSplit")
     .Attr("Taxis: {int32, int64}")
     .Attr("num_split: int >= 1")
     .SetShapeFn(ShapeFunction<InferSplit>);
-SEGOPS_REGISTER_KERNEL("Segops>SparseSplit", SplitKernel, {},
-                       {"dense_shape", "axis", "sizes", "output_shapes"});
+SEGOPS_REGISTER_KERNEL(
+    "Segops>SparseSplit", SplitKernel,
+    Traits().OnHost({"dense_shape", "axis", "sizes", "output_shapes"}).MovesBytes());
 
 }  // namespace
 }  // namespace segops

@@ -182,7 +182,7 @@ REGISTER_OP("Segops>DivideByCounts")
     .Attr("Tsegmentids: " SEGOPS_INDEX_TYPES)
     .Attr("combiner: {'mean', 'sqrtn'} = 'mean'")
     .SetShapeFn(ShapeFunction<InferDivided>);
-SEGOPS_REGISTER_KERNEL("Segops>DivideByCounts", DivideByCountsKernel, {});
+SEGOPS_REGISTER_KERNEL("Segops>DivideByCounts", DivideByCountsKernel, Traits());
 
 // Rows are returned as Tindices, so that is never int16.
 #define ENTRIES_SIGNATURE                       \
@@ -201,19 +201,22 @@ SEGOPS_REGISTER_KERNEL("Segops>DivideByCounts", DivideByCountsKernel, {});
 
 REGISTER_OP("Segops>TransposedSum")
     .TRANSPOSED_SUM_SIGNATURE.SetShapeFn(ShapeFunction<InferTransposedSum<false>>);
-SEGOPS_REGISTER_KERNEL("Segops>TransposedSum", TransposedSumKernel<false>, {"num_rows"});
+SEGOPS_REGISTER_KERNEL("Segops>TransposedSum", TransposedSumKernel<false>,
+                       Traits().Sizes({"num_rows"}));
 
 REGISTER_OP("Segops>SparseTransposedSum")
     .TRANSPOSED_SUM_SIGNATURE.Output("rows: Tindices")
     .SetShapeFn(ShapeFunction<InferTransposedSum<true>>);
-SEGOPS_REGISTER_KERNEL("Segops>SparseTransposedSum", TransposedSumKernel<true>, {}, {"num_rows"});
+SEGOPS_REGISTER_KERNEL("Segops>SparseTransposedSum", TransposedSumKernel<true>,
+                       Traits().OnHost({"num_rows"}));
 
 REGISTER_OP("Segops>UniqueRows")
     .ENTRIES_SIGNATURE.Input("num_rows: int64")
     .Output("rows: Tindices")
     .Output("positions: int64")
     .SetShapeFn(ShapeFunction<InferUniqueRows>);
-SEGOPS_REGISTER_KERNEL("Segops>UniqueRows", UniqueRowsKernel, {}, {"num_rows"});
+SEGOPS_REGISTER_KERNEL("Segops>UniqueRows", UniqueRowsKernel,
+                       Traits().OnHost({"num_rows"}).WithoutData());
 
 REGISTER_OP("Segops>EntryDots")
     .Input("data: num_shards * T")
@@ -225,7 +228,7 @@ REGISTER_OP("Segops>EntryDots")
     .Attr("sparse_gradient: bool = false")
     .Attr("per_head: bool = false")
     .SetShapeFn(ShapeFunction<InferEntryDots>);
-SEGOPS_REGISTER_KERNEL("Segops>EntryDots", EntryDotsKernel, {});
+SEGOPS_REGISTER_KERNEL("Segops>EntryDots", EntryDotsKernel, Traits());
 
 }  // namespace
 }  // namespace segops

@@ -39,7 +39,7 @@ REGISTER_OP("Segops>Snapshot")
     .Output("value: T")
     .Attr("T: type")
     .SetShapeFn(ShapeFunction<InferSnapshot, true>);
-SEGOPS_REGISTER_KERNEL("Segops>Snapshot", SnapshotKernel, {});
+SEGOPS_REGISTER_KERNEL("Segops>Snapshot", SnapshotKernel, Traits().MovesBytes().TakesVariables());
 
 }  // namespace
 }  // namespace segops

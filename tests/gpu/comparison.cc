@@ -5,8 +5,8 @@
 #include <stdexcept>
 
 #include "cc/bindings/standalone_context.h"
-#include "cc/cpu/element_types.h"
 #include "cc/cpu/engine.h"
+#include "cc/cpu/runtime/element_types.h"
 #include "cuda/engine.h"
 #include "tests/gpu/host_backend.h"
 

@@ -1,9 +1,9 @@
 // A TensorFlow device of type GPU on the host backend. TensorFlow's own placer, executors, copies,
-// allocator and event manager then drive cc/gpu as they would on a card. Its memory can be touched
-// only while the stream runs, so a stray access from the host is a crash.
+// allocator and event manager then drive cc/adapters/gpu as they would on a card. Its memory can be
+// touched only while the stream runs, so a stray access from the host is a crash.
 #include <sys/mman.h>
 
-#include "cc/gpu/cuda_handler.h"
+#include "cc/adapters/gpu/cuda_handler.h"
 #include "tensorflow/core/common_runtime/device/device_event_mgr.h"
 #include "tensorflow/core/common_runtime/gpu_device_context.h"
 #include "tensorflow/core/common_runtime/local_device.h"

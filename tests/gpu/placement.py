@@ -6,11 +6,11 @@ import tensorflow as tf
 from tensorflow.python.eager import context
 from tensorflow.python.framework import op_callbacks
 
-from tf_segops import _private
+from tf_segops._runtime.devices import gpu_table_types
 
 
 def has_gpu():
-    return bool(_private.gpu_table_types() and tf.config.list_physical_devices("GPU"))
+    return bool(gpu_table_types() and tf.config.list_physical_devices("GPU"))
 
 
 @contextlib.contextmanager

@@ -302,13 +302,15 @@ SEGOPS_TEST(UpdateRows, 2 * kSeeds) {
   const int64_t rows = in.Size(), cols = in.Width();
   const ConstMatrix variable = in.Values(dtype, rows, cols);
   Outputs constants(false);
-  const Matrix step = constants.Get(0, ComputeType(dtype), 1);
+  const Matrix step = constants.Get(0, ComputeType(dtype), kMaxStepSizes);
   const Matrix slot = constants.Get(1, in.OneIn(2) ? dtype : ComputeType(dtype), rows, cols);
-  Write(step.dtype, step.data, 0, 0.25);
+  const Matrix row_slot = constants.Get(2, step.dtype, rows);
+  for (int i = 0; i < kMaxStepSizes; ++i) Write(step.dtype, step.data, i, 0.25);
+  for (int64_t i = 0; i < rows; ++i) Write(step.dtype, row_slot.data, i, in.Below(8) / 4.0);
   for (int64_t i = 0; i < rows * cols; ++i) Write(slot.dtype, slot.data, i, in.Below(8) / 4.0);
-  RowUpdate update{static_cast<UpdateRule>(in.Below(4)),
+  RowUpdate update{UpdateRules::At(in.Below(UpdateRules::kCount)),
                    step.data,
-                   {1e-3, 0.125, 0.0625},
+                   {1e-3, 0.125, 0.0625, 0.5, 0.25},
                    in.Array("indices", in.Spoiled(in.Ids(count, rows), rows)),
                    in.Values(dtype, count, cols),
                    {},
@@ -321,9 +323,10 @@ SEGOPS_TEST(UpdateRows, 2 * kSeeds) {
   if (in.OneIn(2)) update.rounding_seed = in.Below(1000);
   const auto job = [&](Engine& engine, Outputs& out) {
     update.variable = out.Get(0, variable);
-    for (int s = 0; s < SlotCount(update.rule); ++s) {
+    for (int s = 0; s < update.rule.slots; ++s) {
       update.slots[s] = out.Get(1 + s, slot.view());
     }
+    update.row_slot = out.Get(1 + update.rule.slots, row_slot.view()).data;
     return engine.UpdateRows(update);
   };
   Compare(job, {in.OneIn(6), true, /*compares_after_errors=*/true});

@@ -75,7 +75,7 @@ def test_a_variable_is_read_and_updated_where_it_lies():
     before = table.read_value()
 
     def update(rows):
-        so._ops.update_rows()(
+        so._runtime.ops.update_rows()(
             [table.handle, slot.handle], rows, tf.ones([2, 2]), 1.0, np.float64([0, 0, 0]), [], []
         )
 

@@ -9,8 +9,7 @@ from tensorflow.python.framework import op_callbacks
 
 import tf_segops as so
 from tests.helpers import as_list, assert_close, raises_invalid
-from tf_segops import _private
-from tf_segops._bag_collection import Feature, look_up_features
+from tf_segops._lookup.collection import Feature, look_up_features
 
 pytestmark = pytest.mark.gpu
 
@@ -22,7 +21,7 @@ READERS = {
     "weighted": lambda table, w: so.embedding_bag(table, IDS, w),
     "max": lambda table, w: so.embedding_bag(table, IDS, combiner="max"),
     "max_norm": lambda table, w: so.embedding_bag(table, IDS, max_norm=20),
-    "collection": lambda table, w: look_up_features([table], [Feature("a", 0, "max", IDS, w)], {}),
+    "collection": lambda table, w: look_up_features([table], [Feature("a", 0, "max", IDS, w)]),
     "segments": lambda table, w: so.segment_reduce(table, IDS % 2, 2, indices=IDS, weights=w),
     "sparse_segments": lambda table, w: so.sparse.segment_mean(
         table, IDS[0], [0, 0], sparse_gradient=True
@@ -33,7 +32,8 @@ READERS = {
 
 @pytest.fixture
 def without_cuda(monkeypatch):
-    monkeypatch.setattr(_private, "gpu_table_types", frozenset)
+    for module in ("_tables.placement", "_tables.table", "optimizers._base"):
+        monkeypatch.setattr(f"tf_segops.{module}.gpu_table_types", frozenset)
 
 
 def step(reader, table):

@@ -8,9 +8,9 @@
 
 #include "cc/bindings/standalone_context.h"
 #include "cc/cpu/engine.h"
-#include "cc/cpu/gather_nd.h"
-#include "cc/cpu/segment_join.h"
-#include "cc/cpu/unique.h"
+#include "cc/cpu/grouping/unique.h"
+#include "cc/cpu/jobs/gather_nd.h"
+#include "cc/cpu/jobs/segment_join.h"
 #include "tests/native/random_inputs.h"
 
 // Highway's debug checks call this, from the library that is not linked.
@@ -112,6 +112,14 @@ class Round {
       return run.engine.UniqueRows(entries, num_rows_, allocate,
                                    run.Output(kInt64, count_, 1).integers());
     });
+    Check("MakePlan", &ids, [&](Run& run) {
+      const auto allocate = [&](int64_t count, void** order, Matrix*) {
+        *order = run.Output(kInt64, count, 1).data();
+        return Status();
+      };
+      return run.engine.MakePlan(ids.view(), segments_,
+                                 run.Output(kInt64, segments_ + 1, 1).integers(), allocate);
+    });
     if (IsInteger(dtype_)) {
       Check("a mean that gives floats", &ids, [&](Run& run) {
         return run.engine.SegmentReduce({ids.view()}, {Combiner::kMean}, {data.in()},
@@ -124,13 +132,13 @@ class Round {
       return run.engine.EntryDots(entries, heads, {table_.in()}, grad.in(),
                                   run.Output(ComputeType(dtype_), count_, heads).data());
     });
-    const auto rule = static_cast<UpdateRule>(random_.Below(4));
+    const UpdateRule rule = UpdateRules::At(random_.Below(UpdateRules::kCount));
     const bool is_wide = SizeOf(dtype_) == 2 && random_.Below(2) == 0;
     Check("UpdateRows", gathers ? &ids : &rows_, [&](Run& run) {
       const auto copy = [&] { return run.outputs.emplace_back(table_).out(); };
       RowUpdate update{rule,
                        step_size_.in().data,
-                       {0.1, 0.1, 0.1},
+                       {0.1, 0.1, 0.1, 0.1, 0.1},
                        rows_.view(),
                        gathers ? grad.in() : data.in(),
                        copy(),
@@ -140,6 +148,9 @@ class Round {
         SEGOPS_TRY(run.engine.Convert(table_.in(), update.slots[s]));
         update.rounding_seed = 1;
       }
+      const Matrix row_slot = run.Output(ComputeType(dtype_), num_rows_, 1).out();
+      std::fill_n(row_slot.data, row_slot.rows * row_slot.row_bytes(), 0);
+      update.row_slot = row_slot.data;
       if (gathers) update.segment_ids = ids.view();
       if (gathers) update.weights = {weights.data, weight_size_};
       return run.engine.UpdateRows(update);
@@ -301,7 +312,7 @@ class Round {
   const int index_size_ = 2 << random_.Below(3);
   const int weight_size_ = IsFloat(dtype_) && random_.OneIn(2) ? SizeOf(ComputeType(dtype_)) : 0;
   const Array table_ = Array(dtype_, num_rows_, cols_).Fill(random_);
-  const Array step_size_ = Array(ComputeType(dtype_), 1, 1).Fill(random_);
+  const Array step_size_ = Array(ComputeType(dtype_), 1, kMaxStepSizes).Fill(random_);
   Indices rows_{random_.Skewed(count_, num_rows_), std::max(index_size_, 4)};
 };
 

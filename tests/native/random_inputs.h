@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cc/core/views.h"
-#include "cc/cpu/element_types.h"
+#include "cc/cpu/runtime/element_types.h"
 
 namespace segops {
 

@@ -5,9 +5,10 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-import keras
 import tensorflow as tf
 from keras.src.backend.common import get_keras_mask, global_state, set_keras_mask
+
+from tf_segops._keras import keras
 
 __all__ = ["get_keras_mask", "making_real_variables", "refuse_keras_2", "set_keras_mask"]
 

@@ -10,8 +10,10 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import keras
 import tensorflow as tf
+
+from tf_segops._keras import keras
+from tf_segops._keras.variables import storage_of
 
 Merge = Callable[[tf.IndexedSlices], tf.IndexedSlices]
 
@@ -26,6 +28,10 @@ def register_merge(merge: Merge) -> None:
 def mark_as_table(storage: tf.Variable) -> None:
     storage._segops_is_table = True
     _wrap_steps()
+
+
+def is_looked_up(variable: Any) -> bool:
+    return hasattr(storage_of(variable), "_segops_is_table")
 
 
 @functools.cache
@@ -53,5 +59,4 @@ def _merged(optimizer: Any, grad: Any, variable: Any) -> Any:
         return grad
     clips = optimizer.clipnorm or optimizer.global_clipnorm or optimizer.clipvalue
     is_linear = type(optimizer) is keras.optimizers.SGD and not clips
-    storage = variable.value if isinstance(variable, keras.Variable) else variable
-    return _merge(grad) if hasattr(storage, "_segops_is_table") and not is_linear else grad
+    return _merge(grad) if is_looked_up(variable) and not is_linear else grad

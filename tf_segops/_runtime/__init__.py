@@ -1,1 +1,1 @@
-"""Work on TensorFlow's tapes, graphs and checkpoints that needs its private API."""
+"""Loading and calling the ops, and every use of TensorFlow's private API."""

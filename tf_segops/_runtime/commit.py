@@ -1,5 +1,5 @@
-"""Ends a compiled function with the op of cc/xla/commit.cc, which keeps a failing kernel from
-leaving scratch in the function's variables. A function without our ops is left as it is."""
+"""Ends a compiled function with the op of cc/adapters/xla/commit.cc, which keeps a failing kernel
+from leaving scratch in the function's variables. A function without our ops is left as it is."""
 
 import functools
 from collections.abc import Iterable, Iterator
@@ -9,7 +9,8 @@ import tensorflow as tf
 from tensorflow.python.framework import auto_control_deps, auto_control_deps_utils
 from tensorflow.python.ops import control_flow_util
 
-from tf_segops import _library, _private
+from tf_segops._runtime import library
+from tf_segops._runtime.variables import origin_of
 
 _UPDATES_IN_PLACE = ("Segops>UpdateRows", "ResourceScatter", "ResourceSparseApply")
 
@@ -37,9 +38,7 @@ def _commit(graph: Any) -> None:
         return
     results = [x for x in graph.outputs if x.dtype.is_numeric or x.dtype.is_bool]
     with tf.control_dependencies([op for op, _, _ in writes]):
-        commit = _library.generated.segops_commit(
-            [*assigned.values()], [*updated.values()], results
-        )
+        commit = library.generated.segops_commit([*assigned.values()], [*updated.values()], results)
     graph.control_outputs.append(commit)
 
 
@@ -72,10 +71,10 @@ def _writes(ops: Iterable[tf.Operation]) -> Iterator[tuple[tf.Operation, tf.Tens
             outer = dict(zip(map(id, body.inputs[::-1]), op.inputs[::-1], strict=False))
             for _, handle, in_place in _writes(body.get_operations()):
                 if id(handle) in outer:
-                    yield op, _private.origin_of(outer[id(handle)]), in_place
+                    yield op, origin_of(outer[id(handle)]), in_place
         if not bodies:
             for handle in auto_control_deps_utils.get_read_write_resource_inputs(op)[1]:
-                yield op, _private.origin_of(handle), op.type.startswith(_UPDATES_IN_PLACE)
+                yield op, origin_of(handle), op.type.startswith(_UPDATES_IN_PLACE)
 
 
 def _bodies(op: tf.Operation) -> list[Any]:

@@ -12,7 +12,7 @@ import tensorflow as tf
 from tensorflow.python.eager import backprop, record
 from tensorflow.python.framework.auto_control_deps_utils import READ_ONLY_RESOURCE_INPUTS_ATTR
 
-from tf_segops import _private
+from tf_segops._runtime.tapes import is_watched, wants_gradient
 
 # Takes a variable's handle and the sum of its lookups' gradients.
 Merge = Callable[[tf.Tensor, Any], Any]
@@ -31,7 +31,7 @@ _merge: Merge
 
 def alias_of(handle: tf.Tensor) -> tf.Tensor:
     if tf.executing_eagerly():
-        return _eager_alias(handle) if _private.is_watched([handle]) else handle
+        return _eager_alias(handle) if is_watched([handle]) else handle
     # Version 1's optimizers merge rows themselves.
     return _alias_in_graph(handle) if tf.inside_function() else handle
 
@@ -52,7 +52,7 @@ def _eager_alias(handle: tf.Tensor) -> tf.Tensor:
     """An eager tensor cannot be recorded twice, so each alias passes its gradient to an earlier one
     that the tape knows: the first if possible, which keeps the concatenations linear."""
     by_thread = _aliases_kept_on(handle)
-    earlier = [x for x in by_thread.get(threading.get_ident(), ()) if _private.is_watched([x])]
+    earlier = [x for x in by_thread.get(threading.get_ident(), ()) if is_watched([x])]
     alias = _identity(handle)
     backprop.record_gradient(_ALIAS, [handle, *earlier], (), [alias])
     by_thread[threading.get_ident()] = [*earlier[:1], alias]
@@ -73,7 +73,7 @@ def _identity(handle: tf.Tensor) -> tf.Tensor:
 @tf.RegisterGradient(_ALIAS)
 def _gradient(op: Any, grad: Any) -> list[Any]:
     results: list[Any] = [None] * len(op.inputs)
-    known = [i for i in range(1, len(op.inputs)) if _private.wants_gradient(op, i)]
+    known = [i for i in range(1, len(op.inputs)) if wants_gradient(op, i)]
     if known:
         results[known[0]] = grad
     else:

@@ -1,8 +1,7 @@
 from collections.abc import Callable
 from typing import Any
 
-import keras
-
+from tf_segops._keras import keras
 from tf_segops._keras.calls import refuse_keras_2
 from tf_segops.layers._inputs import should_compile
 

@@ -1,13 +1,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import keras
 import tensorflow as tf
 
-from tf_segops._arguments import TensorLike, cast, check_choice
-from tf_segops._bag_collection import Feature, look_up_features
-from tf_segops._embedding_bag import BAG_COMBINERS, look_up
+from tf_segops._keras import keras
 from tf_segops._keras.calls import get_keras_mask
+from tf_segops._lookup.collection import Feature, look_up_features
+from tf_segops._lookup.layouts import describe
+from tf_segops._lookup.one_table import BAG_COMBINERS, look_up
+from tf_segops._runtime.arguments import TensorLike, cast, check_choice
 from tf_segops.layers._inputs import given, with_bag_axis
 from tf_segops.layers._masks import mask_of_bags
 from tf_segops.layers._tables import TableLayer, check_positive, shape_of_bags
@@ -75,9 +76,9 @@ class EmbeddingBag(TableLayer):
     ) -> Any:
         """Keras passes the mask of the ids as `ids_mask` when there are other tensors."""
         mask = ids_mask if mask is None else mask
-        (ids,), rules = self._prepare([ids], [mask], [self.input_dim])
-        weights = with_bag_axis(weights)
-        result = look_up(self.embeddings, ids, weights, self.combiner, self.max_norm, None, rules)
+        (ids,), id_filter = self._prepare([ids], [mask], [self.input_dim])
+        lookup = describe(ids, with_bag_axis(weights))
+        result = look_up(self.embeddings, lookup, self.combiner, id_filter, self.max_norm)
         return cast(result, tf.as_dtype(self.compute_dtype))
 
     def compute_mask(self, ids: Any, previous_mask: Any = None) -> Any:
@@ -169,7 +170,7 @@ class EmbeddingBagCollection(TableLayer):
         self._check_names(ids, weights, mask)
         names, tables = list(self.features), sorted(set(self.features.values()))
         masks = {**(ids_mask or {}), **given(**(mask or {}))}
-        bags, rules = self._prepare(
+        bags, id_filter = self._prepare(
             [ids[n] for n in names],
             [masks.get(n) for n in names],
             [self.tables[table][0] for table in self.features.values()],
@@ -179,7 +180,7 @@ class EmbeddingBagCollection(TableLayer):
             Feature(n, tables.index(self.features[n]), self.combiners[n], own, weights.get(n))
             for n, own in zip(names, bags, strict=True)
         ]
-        results = look_up_features([self.embeddings[name] for name in tables], features, rules)
+        results = look_up_features([self.embeddings[name] for name in tables], features, id_filter)
         dtype = tf.as_dtype(self.compute_dtype)
         return {name: cast(result, dtype) for name, result in zip(names, results, strict=True)}
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_segops._arguments import TensorLike, as_ids, as_tensor, from_value
-from tf_segops._bags import ids_from_lists
-from tf_segops._library import build_info
+from tf_segops._lookup.layouts import ids_from_lists
+from tf_segops._runtime.arguments import TensorLike, as_ids, as_tensor, from_value
+from tf_segops._runtime.library import build_info
 
 _LAST_EXACT_FLOAT = 2.0**24
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import keras
 import tensorflow as tf
 
-from tf_segops._gather_nd import gather_nd
-from tf_segops._sparse_reduce import reduce_max
+from tf_segops._gather.gather_nd import gather_nd
+from tf_segops._keras import keras
+from tf_segops._sparse.reduce import reduce_max
 
 
 def apply_mask(ids: Any, mask: Any, padding_id: int) -> Any:

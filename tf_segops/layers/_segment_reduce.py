@@ -2,14 +2,14 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import keras
 import tensorflow as tf
 
-from tf_segops._arguments import COMBINERS, TensorLike, as_tensor, cast, check_choice
-from tf_segops._gather_nd import gather_nd
+from tf_segops._gather.gather_nd import gather_nd
+from tf_segops._keras import keras
 from tf_segops._keras.calls import set_keras_mask
-from tf_segops._segment_reduce import segment_reduce
-from tf_segops._shapes import merge_leading_axes
+from tf_segops._runtime.arguments import COMBINERS, TensorLike, as_tensor, cast, check_choice
+from tf_segops._runtime.shapes import merge_leading_axes
+from tf_segops._segments.reduce import segment_reduce
 from tf_segops.layers._base import FusedLayer
 from tf_segops.layers._inputs import from_lists, given, integer_ids
 from tf_segops.layers._masks import drop_masked

@@ -4,16 +4,16 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_segops import _private
-from tf_segops._embedding_bag import bag_rules
+from tf_segops._keras import keras
 from tf_segops._keras.calls import making_real_variables
-from tf_segops._restoring import check_optimizers, mark_as_shard, restore_table
+from tf_segops._lookup.description import IdFilter
 from tf_segops._runtime.checkpoints import Restorer, Saved
-from tf_segops._table import placed_on
+from tf_segops._runtime.devices import placed_on
+from tf_segops._tables.placement import device_for_tables
+from tf_segops._tables.restoring import check_optimizers, mark_as_shard, restore_table
 from tf_segops.layers._base import FusedLayer
 from tf_segops.layers._inputs import (
     check_id_type,
@@ -41,7 +41,7 @@ class TableLayer(Restorer, FusedLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        bag_rules(padding_id, bad_indices_policy)
+        IdFilter.of(padding_id, bad_indices_policy)
         check_positive("num_shards", num_shards)
         self.padding_id = padding_id
         self.bad_indices_policy = bad_indices_policy
@@ -90,7 +90,7 @@ class TableLayer(Restorer, FusedLayer):
         """Each table is one variable, or a list of shards."""
         saved = self.kept_until_built()
         with contextlib.nullcontext() if saved is None else making_real_variables():
-            with placed_on(_device_for_tables()):
+            with placed_on(device_for_tables()):
                 sizes = self._table_sizes().items()
                 tables = {name: self._add_shards(name, *size) for name, size in sizes}
             # `tf.train.Checkpoint` sees a layer's attributes, but not into its lists and dicts.
@@ -193,13 +193,13 @@ class TableLayer(Restorer, FusedLayer):
 
     def _prepare(
         self, ids: Sequence[Any], masks: Sequence[Any], num_rows: Sequence[int]
-    ) -> tuple[list[Any], dict[str, Any]]:
-        """Turns masked ids into padding, and gives the rules that skip it."""
+    ) -> tuple[list[Any], IdFilter]:
+        """Turns masked ids into padding, and gives the filter that skips it."""
         padding_id, ids = self.padding_id, list(map(integer_ids, ids, num_rows))
         if any(mask is not None for mask in masks):
             padding_id = tf.int64.min if padding_id is None else padding_id
             ids = [apply_mask(*pair, padding_id) for pair in zip(ids, masks, strict=True)]
-        return list(map(with_bag_axis, ids)), bag_rules(padding_id, self.bad_indices_policy)
+        return list(map(with_bag_axis, ids)), IdFilter.of(padding_id, self.bad_indices_policy)
 
     def _output_spec(self, ids: Any, rows: int, width: int) -> keras.KerasTensor:
         check_id_type(ids.dtype, rows)
@@ -215,9 +215,3 @@ def check_positive(name: str, value: object) -> None:
 
 def shape_of_bags(ids_shape: Sequence[int | None], width: int) -> tuple[int | None, ...]:
     return (*ids_shape[: max(len(ids_shape) - 1, 1)], width)
-
-
-def _device_for_tables() -> str:
-    """A build without CUDA keeps them on the CPU, where its ops run."""
-    has_idle_gpu = tf.config.get_visible_devices("GPU") and not _private.gpu_table_types()
-    return "CPU:0" if has_idle_gpu and not tf.distribute.has_strategy() else ""

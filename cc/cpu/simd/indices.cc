@@ -24,7 +24,7 @@ HWY_INLINE bool NoneNegative(hn::Vec<IndexTag> signs) {
 }
 
 template <class Index>
-void WidenAs(const Index* from, int64_t count, int64_t* out) {
+void ToInt64As(const Index* from, int64_t count, int64_t* out) {
   const IndexTag d;
   int64_t i = 0;
   HWY_UNROLL(4)
@@ -35,8 +35,8 @@ void WidenAs(const Index* from, int64_t count, int64_t* out) {
   for (; i < count; ++i) out[i] = from[i];
 }
 
-void Widen(const IndexArray& array, int64_t begin, int64_t count, int64_t* out) {
-  array.Visit([&](auto* values) { WidenAs(values + begin, count, out); });
+void ToInt64(const IndexArray& array, int64_t begin, int64_t count, int64_t* out) {
+  array.Visit([&](auto* values) { ToInt64As(values + begin, count, out); });
 }
 
 // Returns how many keys it wrote: whole vectors of them, or none if a tuple may be outside.
@@ -176,17 +176,17 @@ int64_t Pick(const int64_t* keys, int64_t count, int64_t limit, int64_t first, i
 }
 
 template <class Index>
-bool LocateAs(const Index* rows, int64_t count, const ConstMatrix& matrix, const char** addresses) {
+bool LocateAs(const Index* rows, int64_t count, const Table& table, const char** addresses) {
   const IndexTag d;
   const hn::Repartition<uint32_t, IndexTag> halves;
-  const uint64_t row_bytes = matrix.row_bytes();
-  const uint64_t num_rows = matrix.rows;
-  const uint64_t start = reinterpret_cast<uintptr_t>(matrix.data);
+  const uint64_t stride = table.stride();
+  const uint64_t num_rows = table.rows;
+  const uint64_t start = reinterpret_cast<uintptr_t>(table.data);
   bool valid = true;
   int64_t i = 0;
-  if ((num_rows | row_bytes) >> 32 == 0) {  // Only AVX-512 multiplies 64-bit lanes.
+  if ((num_rows | stride) >> 32 == 0) {  // Only AVX-512 multiplies 64-bit lanes.
     const auto last = hn::Set(d, num_rows - 1);
-    const auto stride = hn::Set(halves, row_bytes);
+    const auto strides = hn::Set(halves, stride);
     const auto base = hn::Set(hn::RebindToUnsigned<IndexTag>(), start);
     const hn::Repartition<uint8_t, IndexTag> bytes;
     auto signs = hn::Zero(d);
@@ -195,7 +195,7 @@ bool LocateAs(const Index* rows, int64_t count, const ConstMatrix& matrix, const
       hwy::Prefetch(rows + i + 2 * kStreamAhead);
       const auto row = LoadAs(d, rows + i);
       signs = hn::Or(signs, OutsideSign(row, last));
-      const auto address = hn::Add(base, hn::MulEven(hn::BitCast(halves, row), stride));
+      const auto address = hn::Add(base, hn::MulEven(hn::BitCast(halves, row), strides));
       hn::StoreU(hn::BitCast(bytes, address), bytes, reinterpret_cast<uint8_t*>(addresses + i));
     }
     valid = NoneNegative(signs);
@@ -203,24 +203,24 @@ bool LocateAs(const Index* rows, int64_t count, const ConstMatrix& matrix, const
   for (; i < count; ++i) {
     const uint64_t row = static_cast<int64_t>(rows[i]);
     valid &= row < num_rows;
-    addresses[i] = reinterpret_cast<const char*>(start + row * row_bytes);
+    addresses[i] = reinterpret_cast<const char*>(start + row * stride);
   }
   return valid;
 }
 
-bool LocateRows(const IndexArray& rows, int64_t begin, int64_t count, const ConstMatrix& matrix,
+bool LocateRows(const IndexArray& rows, int64_t begin, int64_t count, const Table& table,
                 const char** addresses) {
-  return rows.Visit([&](auto* ids) { return LocateAs(ids + begin, count, matrix, addresses); });
+  return rows.Visit([&](auto* ids) { return LocateAs(ids + begin, count, table, addresses); });
 }
 
-void ListRows(int64_t begin, int64_t count, const ConstMatrix& matrix, const char** addresses) {
-  const int64_t row_bytes = matrix.row_bytes();
-  const char* row = matrix.row(begin);
-  for (int64_t i = 0; i < count; ++i, row += row_bytes) addresses[i] = row;
+void ListRows(int64_t begin, int64_t count, const Table& table, const char** addresses) {
+  const int64_t stride = table.stride();
+  const char* row = table.data + begin * stride;
+  for (int64_t i = 0; i < count; ++i, row += stride) addresses[i] = row;
 }
 
-constexpr IndexKernels kIndexKernels = {&Widen, &Flatten,    &AllBelow, &FindChanges,
-                                        &Pick,  &LocateRows, &ListRows};
+constexpr IndexKernels kIndexKernels = {&ToInt64, &Flatten,    &AllBelow, &FindChanges,
+                                        &Pick,    &LocateRows, &ListRows};
 
 }  // namespace segops::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -6,9 +6,9 @@
 
 #include "cc/core/combiner.h"
 #include "cc/core/tuple_axes.h"
-#include "cc/core/update_rule.h"
+#include "cc/core/update_rules.h"
 #include "cc/core/views.h"
-#include "cc/cpu/isa.h"
+#include "cc/cpu/runtime/isa.h"
 
 // For a lambda that only prefetches. Unless it is inlined, GCC finds no effect and drops the call.
 #define SEGOPS_PREFETCHES __attribute__((always_inline))
@@ -33,6 +33,7 @@ struct SegmentBatch {
 using ReduceKernel = void (*)(const SegmentBatch& batch);
 
 struct RowFormat {
+  Encoding encoding;
   DType dtype;
   Fold fold;
   bool weighted;
@@ -60,14 +61,19 @@ ExpKernel ExpKernelFor(Isa isa, DType dtype);
 
 struct RowUpdate;
 
-// Updates rows[i], which must be distinct, from row first_grad + i of the gradients.
-using UpdateKernel = void (*)(const RowUpdate& update, const int64_t* rows, int64_t first_grad,
-                              int64_t count);
+// Both take distinct `rows`, and a row of `grads` for each.
+struct UpdateKernels {
+  // For a rule with a row slot: updates that, and scales the gradients into `scaled`, which may be
+  // the same memory.
+  void (*apply_to_rows)(const RowUpdate& update, DotKernel dot, const int64_t* rows,
+                        const char* grads, int64_t count, char* scaled);
+  void (*apply)(const RowUpdate& update, const int64_t* rows, const char* grads, int64_t count);
+};
 
-UpdateKernel UpdateKernelFor(Isa isa, DType dtype, UpdateRule rule);
+UpdateKernels UpdateKernelsFor(Isa isa, DType dtype, const UpdateRule& rule);
 
 struct IndexKernels {
-  void (*widen)(const IndexArray& array, int64_t begin, int64_t count, int64_t* out);
+  void (*to_int64)(const IndexArray& array, int64_t begin, int64_t count, int64_t* out);
   // The sum of coordinate * stride over each tuple, or `outside_key` if one is outside its axis.
   void (*flatten)(const IndexArray& tuples, int64_t begin, int64_t count,
                   Span<const TupleAxis> axes, int64_t outside_key, int64_t* keys);
@@ -79,12 +85,11 @@ struct IndexKernels {
   // how many, or -1 if a key is not below `limit`. Both lists need room for `count`.
   int64_t (*pick)(const int64_t* keys, int64_t count, int64_t limit, int64_t first, int64_t end,
                   int64_t first_position, int64_t* positions, int64_t* picked);
-  // The address of each row of `matrix` named. Returns whether all exist.
-  bool (*locate_rows)(const IndexArray& rows, int64_t begin, int64_t count,
-                      const ConstMatrix& matrix, const char** addresses);
+  // The address of each row of a table without shards that is named. Returns whether all exist.
+  bool (*locate_rows)(const IndexArray& rows, int64_t begin, int64_t count, const Table& table,
+                      const char** addresses);
   // Likewise for the rows numbered from `begin`.
-  void (*list_rows)(int64_t begin, int64_t count, const ConstMatrix& matrix,
-                    const char** addresses);
+  void (*list_rows)(int64_t begin, int64_t count, const Table& table, const char** addresses);
 };
 const IndexKernels& IndexKernelsFor(Isa isa);
 

@@ -7,7 +7,7 @@
 #define SEGOPS_SIMD_REDUCE_INL_H_
 #endif
 
-#include "cc/cpu/simd/vectors-inl.h"
+#include "cc/cpu/simd/row_loaders-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace segops::HWY_NAMESPACE {
@@ -31,18 +31,18 @@ HWY_INLINE void StoreResult(const SegmentBatch& batch, int64_t segment, int64_t 
 
 // Holds a tile of kVectors vectors in registers across each segment. Where the width is no multiple
 // of the tile, the last vector or tile overlaps the one before it, so nothing needs a mask.
-template <class T, Fold kFold, bool kWeighted, int64_t kLanes, int64_t kVectors>
+template <class Loader, Fold kFold, bool kWeighted, int64_t kLanes, int64_t kVectors>
 void ReduceRows(const SegmentBatch& shared_batch) {
+  using T = typename Loader::Value;
   using Compute = ComputeT<T>;
   constexpr int64_t kTile = kLanes * kVectors;
   // A last half line is left to the next tile, or to the prefetch for rows that straddle lines.
-  constexpr int64_t kPrefetchedBytes = std::max<int64_t>(kTile * sizeof(T) - kCacheLine / 2, 1);
+  constexpr int64_t kPrefetchedBytes = std::max<int64_t>(Loader::ByteOf(kTile) - kCacheLine / 2, 1);
   const hn::CappedTag<Compute, kLanes> d;
   const SegmentBatch batch = shared_batch;  // A copy that stores cannot alias.
   const int64_t last_tile = std::max<int64_t>(batch.cols - kTile, 0);
   const int64_t last_vector = std::min(batch.cols, kTile) - kLanes;
-  const int64_t row_bytes = batch.cols * sizeof(T);
-  const bool straddles = StraddlesLines(row_bytes);
+  const bool straddles = StraddlesLines(Loader::ByteOf(batch.cols));
   const char* const* upcoming = batch.rows + kLookahead;
   const auto* weights = static_cast<const Compute*>(batch.weights);
   const int64_t first_entry = batch.offsets[0];
@@ -55,18 +55,18 @@ void ReduceRows(const SegmentBatch& shared_batch) {
       HWY_UNROLL(16)
       for (int64_t v = 0; v < kVectors; ++v) sums[v] = hn::Set(d, Identity<kFold, Compute>());
       for (int64_t i = begin; i < end; ++i) {
-        const T* ahead = reinterpret_cast<const T*>(upcoming[i]) + col;
+        const char* ahead = upcoming[i] + Loader::ByteOf(col);
         HWY_UNROLL(16)
         for (int64_t b = 0; b < kPrefetchedBytes; b += kCacheLine) {
-          hwy::Prefetch(ahead + b / sizeof(T));
+          hwy::Prefetch(ahead + b);
         }
-        if (straddles) hwy::Prefetch(ahead + last_vector + kLanes - 1);
+        if (straddles) hwy::Prefetch(ahead + Loader::ByteOf(last_vector + kLanes - 1));
 
-        const T* row = reinterpret_cast<const T*>(batch.rows[i]) + col;
+        const Loader row(batch.rows[i], col);
         const auto weight = kWeighted ? hn::Set(d, weights[i]) : hn::Zero(d);
         HWY_UNROLL(16)
         for (int64_t v = 0; v < kVectors; ++v) {
-          const auto next = LoadAs(d, row + (v == kVectors - 1 ? last_vector : v * kLanes));
+          const auto next = row.Load(d, v == kVectors - 1 ? last_vector : v * kLanes);
           sums[v] = FoldWeighted<kFold, kWeighted>(sums[v], next, weight);
         }
       }
@@ -133,16 +133,18 @@ void ReduceScalars(const SegmentBatch& shared_batch) {
 
 // Picks the kernel for a row width. Float sums and plain float32 get every tile size; the rest get
 // powers of two, to bound the build time.
-template <class T, Fold kFold, bool kWeighted>
+template <class Loader, Fold kFold, bool kWeighted>
 class KernelChoice {
+  using T = typename Loader::Value;
+
  public:
   static ReduceKernel For(const RowFormat& format) {
     if (format.contiguous_scalars) return &ReduceScalars<T, kFold>;
-    if (format.cols < kFullLanes<T>) return Narrow<kFullLanes<T> / 2>(format.cols);
+    if (format.cols < kFullLanes<T>) return ForShortRows<kFullLanes<T> / 2>(format.cols);
     const int64_t vectors = (format.cols + kFullLanes<T> - 1) / kFullLanes<T>;
-    if constexpr (!kEverySize) return Wide<kMaxVectors>(vectors);
+    if constexpr (!kEverySize) return ForLongRows<kMaxVectors>(vectors);
     const int64_t tiles = (vectors + kMaxVectors - 1) / kMaxVectors;
-    return Wide<kMaxVectors>((vectors + tiles - 1) / tiles);
+    return ForLongRows<kMaxVectors>((vectors + tiles - 1) / tiles);
   }
 
  private:
@@ -151,24 +153,25 @@ class KernelChoice {
   static constexpr int64_t kMaxVectors = sizeof(ComputeT<T>) >= 4 ? 8 : 4;
 
   template <int64_t kLanes>
-  static ReduceKernel Narrow(int64_t cols) {
+  static ReduceKernel ForShortRows(int64_t cols) {
     if constexpr (kLanes == 1) {
-      return &ReduceRows<T, kFold, kWeighted, 1, 1>;
+      return &ReduceRows<Loader, kFold, kWeighted, 1, 1>;
     } else {
-      if (cols < kLanes) return Narrow<kLanes / 2>(cols);
+      if (cols < kLanes) return ForShortRows<kLanes / 2>(cols);
       if constexpr (kEverySize) {
-        if (cols == kLanes) return &ReduceRows<T, kFold, kWeighted, kLanes, 1>;
+        if (cols == kLanes) return &ReduceRows<Loader, kFold, kWeighted, kLanes, 1>;
       }
-      return &ReduceRows<T, kFold, kWeighted, kLanes, 2>;
+      return &ReduceRows<Loader, kFold, kWeighted, kLanes, 2>;
     }
   }
 
   template <int64_t kVectors>
-  static ReduceKernel Wide(int64_t vectors) {
+  static ReduceKernel ForLongRows(int64_t vectors) {
     if constexpr (kVectors > 1) {
-      if (vectors < kVectors) return Wide<(kEverySize ? kVectors - 1 : kVectors / 2)>(vectors);
+      if (vectors < kVectors)
+        return ForLongRows<(kEverySize ? kVectors - 1 : kVectors / 2)>(vectors);
     }
-    return &ReduceRows<T, kFold, kWeighted, kFullLanes<T>, kVectors>;
+    return &ReduceRows<Loader, kFold, kWeighted, kFullLanes<T>, kVectors>;
   }
 };
 

@@ -8,11 +8,11 @@ HWY_BEFORE_NAMESPACE();
 namespace segops::HWY_NAMESPACE {
 
 ReduceKernel ChooseFloatKernel(const RowFormat& format) {
-  return VisitFloat(format.dtype, [&](auto type) {
-    using T = typename decltype(type)::Type;
+  return VisitFloatLoader(format.encoding, format.dtype, [&](auto type) {
+    using Loader = typename decltype(type)::Type;
     return VisitFold(format.fold, [&](auto fold) {
-      return format.weighted ? KernelChoice<T, fold, true>::For(format)
-                             : KernelChoice<T, fold, false>::For(format);
+      return format.weighted ? KernelChoice<Loader, fold, true>::For(format)
+                             : KernelChoice<Loader, fold, false>::For(format);
     });
   });
 }

@@ -14,7 +14,7 @@ ReduceKernel ChooseIntegerKernel(const RowFormat& format) {
       // Sums and products wrap, so their bits do not depend on the sign.
       constexpr bool kOrdered = fold == Fold::kMax || fold == Fold::kMin;
       using Lane = std::conditional_t<kOrdered, T, std::make_unsigned_t<T>>;
-      return KernelChoice<Lane, fold, false>::For(format);
+      return KernelChoice<PlainLoader<Lane>, fold, false>::For(format);
     });
   });
 }

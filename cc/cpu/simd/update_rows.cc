@@ -6,27 +6,31 @@
 
 #include "cc/core/engine.h"
 #include "cc/core/random_rounding.h"
-#include "cc/cpu/copy_slices.h"
+#include "cc/cpu/jobs/copy_slices.h"
 #include "cc/cpu/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace segops::HWY_NAMESPACE {
 
+template <class Compute>
+Step<Compute> StepOf(const RowUpdate& update) {
+  Step<Compute> step = {};
+  std::copy_n(static_cast<const Compute*>(update.step_sizes), update.rule.step_sizes, step.sizes);
+  std::copy(update.constants.begin(), update.constants.end(), step.constants);
+  return step;
+}
+
 // A plain loop, so that the compiler vectorises the rule that all devices share. `state` holds the
 // variable's elements and then each slot's.
-template <class Compute, UpdateRule kRule>
-HWY_INLINE void UpdateElements(const RowUpdate& update, const Compute* grad, int64_t count,
-                               const std::array<Compute*, 1 + SlotCount(kRule)> state) {
-  const Compute step_size = *static_cast<const Compute*>(update.step_size);
-  const UpdateConstants<Compute> constants{Compute(update.constants.epsilon),
-                                           Compute(update.constants.first_rate),
-                                           Compute(update.constants.second_rate)};
+template <class Compute, class Rule>
+HWY_INLINE void UpdateElements(const Step<Compute> step, const Compute* grad, int64_t count,
+                               const std::array<Compute*, 1 + Rule::kSlots> state) {
 #pragma GCC ivdep
   for (int64_t i = 0; i < count; ++i) {
-    Compute own[1 + SlotCount(kRule)];
+    Compute own[1 + Rule::kSlots];
     HWY_UNROLL(4)
     for (size_t s = 0; s < state.size(); ++s) own[s] = state[s][i];
-    ApplyUpdate<kRule>(step_size, constants, grad[i], own[0], own + 1);
+    Rule::Apply(step, grad[i], own[0], own + 1);
     HWY_UNROLL(4)
     for (size_t s = 0; s < state.size(); ++s) state[s][i] = own[s];
   }
@@ -36,8 +40,8 @@ const Matrix& StateArray(const RowUpdate& update, int64_t index) {
   return index == 0 ? update.variable : update.slots[index - 1];
 }
 
-template <UpdateRule kRule>
-using State = std::array<char*, 1 + SlotCount(kRule)>;
+template <class Rule>
+using State = std::array<char*, 1 + Rule::kSlots>;
 
 template <class T>
 HWY_INLINE void RoundElements(float* values, const uint32_t* positions, int64_t count,
@@ -61,17 +65,18 @@ HWY_INLINE void ListPositions(const int64_t* rows, int64_t cols, int64_t first, 
 }
 
 // Updates `count` elements that make up whole `rows`, a piece at a time if they need converting.
-template <class T, UpdateRule kRule>
-HWY_INLINE void UpdateRun(const RowUpdate& update, const int64_t* rows, const T* grad,
-                          int64_t count, const State<kRule>& state) {
+template <class T, class Rule>
+HWY_INLINE void UpdateRun(const RowUpdate& update, const Step<ComputeT<T>>& step,
+                          const int64_t* rows, const T* grad, int64_t count,
+                          const State<Rule>& state) {
   using Compute = ComputeT<T>;
-  std::array<Compute*, 1 + SlotCount(kRule)> wide;
+  std::array<Compute*, 1 + Rule::kSlots> wide;
   if constexpr (std::is_same_v<T, Compute>) {
     for (size_t s = 0; s < wide.size(); ++s) wide[s] = reinterpret_cast<T*>(state[s]);
-    UpdateElements<T, kRule>(update, grad, count, wide);
+    UpdateElements<T, Rule>(step, grad, count, wide);
   } else {
     constexpr int64_t kPiece = 256;
-    alignas(64) Compute room[2 + SlotCount(kRule)][kPiece];
+    alignas(64) Compute room[2 + Rule::kSlots][kPiece];
     const size_t num_halves = update.slots[0].dtype == update.variable.dtype ? wide.size() : 1;
     for (int64_t begin = 0; begin < count; begin += kPiece) {
       const int64_t size = std::min(kPiece, count - begin);
@@ -81,7 +86,7 @@ HWY_INLINE void UpdateRun(const RowUpdate& update, const int64_t* rows, const T*
         wide[s] = s < num_halves ? room[1 + s] : reinterpret_cast<Compute*>(state[s]) + begin;
         if (s < num_halves) ConvertFloats(halves(s), size, wide[s]);
       }
-      UpdateElements<Compute, kRule>(update, room[0], size, wide);
+      UpdateElements<Compute, Rule>(step, room[0], size, wide);
       if (update.rounding_seed) {
         alignas(64) uint32_t positions[kPiece];
         ListPositions(rows, update.variable.cols, begin, size, positions);
@@ -99,20 +104,21 @@ HWY_INLINE int64_t ElementBytes(const RowUpdate& update, size_t index) {
 }
 
 // Rows of a few vectors would spend their time starting loops, so many are copied into one run.
-template <class T, UpdateRule kRule>
-void UpdateNarrowRows(const RowUpdate& update, const int64_t* rows, const T* grad, int64_t count) {
+template <class T, class Rule>
+void UpdateShortRows(const RowUpdate& update, const int64_t* rows, const T* grad, int64_t count) {
   constexpr int64_t kRunBytes = 4 << 10;
-  const int64_t cols = update.variable.cols, step = kRunBytes / sizeof(ComputeT<T>) / cols;
-  alignas(64) char room[1 + SlotCount(kRule)][kRunBytes];
-  State<kRule> state;
-  for (int64_t begin = 0; begin < count; begin += step) {
-    const int64_t size = std::min(step, count - begin);
+  const int64_t cols = update.variable.cols, run = kRunBytes / sizeof(ComputeT<T>) / cols;
+  alignas(64) char room[1 + Rule::kSlots][kRunBytes];
+  State<Rule> state;
+  const auto step = StepOf<ComputeT<T>>(update);
+  for (int64_t begin = 0; begin < count; begin += run) {
+    const int64_t size = std::min(run, count - begin);
     for (size_t s = 0; s < state.size(); ++s) {
       const int64_t row_bytes = cols * ElementBytes<T>(update, s);
       SliceCopierFor(row_bytes, update.variable.rows)(StateArray(update, s).data, rows + begin,
                                                       size, row_bytes, state[s] = room[s]);
     }
-    UpdateRun<T, kRule>(update, rows + begin, grad + begin * cols, size * cols, state);
+    UpdateRun<T, Rule>(update, step, rows + begin, grad + begin * cols, size * cols, state);
     for (size_t s = 0; s < state.size(); ++s) {
       const int64_t row_bytes = cols * ElementBytes<T>(update, s);
       SlicePlacerFor(row_bytes)(room[s], rows + begin, size, row_bytes, StateArray(update, s).data);
@@ -120,17 +126,18 @@ void UpdateNarrowRows(const RowUpdate& update, const int64_t* rows, const T* gra
   }
 }
 
-template <class T, UpdateRule kRule>
-void UpdateDistinctRows(const RowUpdate& shared_update, const int64_t* rows, int64_t first_grad,
+template <class T, class Rule>
+void UpdateDistinctRows(const RowUpdate& shared_update, const int64_t* rows, const char* grads,
                         int64_t count) {
   const RowUpdate update = shared_update;  // A copy that stores cannot alias.
   const int64_t cols = update.variable.cols, row_bytes = cols * sizeof(T);
-  const T* grad = update.grads.row_as<T>(first_grad);
+  const T* grad = reinterpret_cast<const T*>(grads);
   const bool whole_vectors = std::is_same_v<T, ComputeT<T>> && cols % 8 == 0;
   if (row_bytes < (whole_vectors ? 1 : 2) * kCacheLine) {
-    return UpdateNarrowRows<T, kRule>(update, rows, grad, count);
+    return UpdateShortRows<T, Rule>(update, rows, grad, count);
   }
-  State<kRule> state;
+  State<Rule> state;
+  const auto step = StepOf<ComputeT<T>>(update);
   const auto row_of = [&](size_t s, int64_t i) {
     return StateArray(update, s).data + rows[i] * cols * ElementBytes<T>(update, s);
   };
@@ -141,18 +148,61 @@ void UpdateDistinctRows(const RowUpdate& shared_update, const int64_t* rows, int
     }
     if (i < 0) continue;
     for (size_t s = 0; s < state.size(); ++s) state[s] = row_of(s, i);
-    UpdateRun<T, kRule>(update, rows + i, grad + i * cols, cols, state);
+    UpdateRun<T, Rule>(update, step, rows + i, grad + i * cols, cols, state);
   }
 }
 
-UpdateKernel ChooseUpdate(DType dtype, UpdateRule rule) {
-  return VisitFloat(dtype, [&](auto type) {
-    using T = typename decltype(type)::Type;
-    constexpr UpdateKernel kKernels[] = {
-        &UpdateDistinctRows<T, UpdateRule::kSgd>, &UpdateDistinctRows<T, UpdateRule::kAdagrad>,
-        &UpdateDistinctRows<T, UpdateRule::kAdam>, &UpdateDistinctRows<T, UpdateRule::kAmsGrad>};
-    return kKernels[static_cast<int>(rule)];
+// Calls visit(d, col) for vectors that cover `cols` columns once: full ones, then ever shorter.
+template <class Compute, size_t kLanes = kFullLanes<Compute>, class Visitor>
+HWY_INLINE void ForEachVector(int64_t col, int64_t cols, const Visitor& visit) {
+  for (; col + int64_t{kLanes} <= cols; col += kLanes) visit(hn::CappedTag<Compute, kLanes>(), col);
+  if constexpr (kLanes > 1) {
+    if (col < cols) ForEachVector<Compute, kLanes / 2>(col, cols, visit);
+  }
+}
+
+template <class T, class Rule>
+void ApplyToRows(const RowUpdate& update, DotKernel dot, const int64_t* rows, const char* grads,
+                 int64_t count, char* scaled) {
+  using Compute = ComputeT<T>;
+  constexpr int64_t kRun = 64;  // Long enough to hide the slots' cache misses.
+  const int64_t cols = update.variable.cols;
+  const Step<Compute> step = StepOf<Compute>(update);
+  auto* slot = static_cast<Compute*>(update.row_slot);
+  for (int64_t begin = 0; begin < count; begin += kRun) {
+    const int64_t size = std::min(kRun, count - begin);
+    const char* addresses[kRun + kLookahead];
+    Compute factors[kRun], own[kRun];
+    for (int64_t i = 0; i < size + kLookahead; ++i) {
+      addresses[i] = grads + std::min(begin + i, count - 1) * cols * sizeof(T);
+    }
+    for (int64_t i = 0; i < size; ++i) hwy::Prefetch(slot + rows[begin + i]);
+    dot(addresses, addresses, size, cols, factors);
+    for (int64_t i = 0; i < size; ++i) own[i] = slot[rows[begin + i]];
+    for (int64_t i = 0; i < size; ++i)
+      factors[i] = Rule::ApplyToRow(step, factors[i] / cols, own[i]);
+    for (int64_t i = 0; i < size; ++i) {
+      slot[rows[begin + i]] = own[i];
+      const T* from = reinterpret_cast<const T*>(addresses[i]);
+      T* to = reinterpret_cast<T*>(scaled) + (begin + i) * cols;
+      ForEachVector<Compute>(0, cols, [&](auto d, int64_t col) HWY_ATTR {
+        StoreAs(hn::Mul(LoadAs(d, from + col), hn::Set(d, factors[i])), d, to + col);
+      });
+    }
+  }
+}
+
+UpdateKernels ChooseUpdate(DType dtype, const UpdateRule& chosen) {
+  UpdateKernels kernels = {};
+  VisitFloat(dtype, [&](auto type) {
+    UpdateRules::Visit(chosen.index, [&](auto rule) {
+      using T = typename decltype(type)::Type;
+      using Rule = decltype(rule);
+      kernels.apply = &UpdateDistinctRows<T, Rule>;
+      if constexpr (Rule::kHasRowSlot) kernels.apply_to_rows = &ApplyToRows<T, Rule>;
+    });
   });
+  return kernels;
 }
 
 }  // namespace segops::HWY_NAMESPACE
@@ -161,7 +211,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace segops {
 
-UpdateKernel UpdateKernelFor(Isa isa, DType dtype, UpdateRule rule) {
+UpdateKernels UpdateKernelsFor(Isa isa, DType dtype, const UpdateRule& rule) {
   return SEGOPS_FOR_ISA(isa, ChooseUpdate)(dtype, rule);
 }
 

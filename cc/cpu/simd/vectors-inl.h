@@ -10,7 +10,7 @@
 
 #include <algorithm>
 
-#include "cc/cpu/element_types.h"
+#include "cc/cpu/runtime/element_types.h"
 #include "cc/cpu/simd/float16-inl.h"
 #include "cc/cpu/simd/kernels.h"
 #include "hwy/cache_control.h"

@@ -6,7 +6,7 @@
 
 #include "cc/core/combiner.h"
 #include "cc/core/views.h"
-#include "cc/cpu/isa.h"
+#include "cc/cpu/runtime/isa.h"
 
 namespace segops {
 

@@ -1,0 +1,1 @@
+"""Segment reductions, and the steps from which every gradient is built."""

@@ -1,0 +1,1 @@
+"""Reducing and splitting sparse tensors."""

@@ -1,0 +1,1 @@
+"""Tables: variables, shards, placement, their gradients and their restoring."""
