@@ -17,6 +17,7 @@ from benchmarks import (
     gather,
     graphs,
     join,
+    rules,
     segments,
     small_calls,
     sparse,
@@ -36,6 +37,7 @@ SUITES = {
         compiled,
         accelerated,
         training,
+        rules,
         features,
         graphs,
     )
