@@ -3,23 +3,23 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.python import pywrap_tfe
 
 import tf_segops as so
 from tests.cases import CASES, IDS, X
 from tests.helpers import as_list, run_python
-from tf_segops._runtime import binding
 
 
 @pytest.fixture
 def dispatched(monkeypatch):
     """The names of our ops that went through the runtime."""
-    names, execute = [], binding._execute
+    names, execute = [], pywrap_tfe.TFE_Py_FastPathExecute
 
     def record(context, op_type, *arguments):
-        names.append(op_type)
+        names.extend([op_type] * op_type.startswith("Segops>"))
         return execute(context, op_type, *arguments)
 
-    monkeypatch.setattr(binding, "_execute", record)
+    monkeypatch.setattr(pywrap_tfe, "TFE_Py_FastPathExecute", record)
     return names
 
 

@@ -13,7 +13,6 @@ import tensorflow as tf
 import tf_segops as so
 from tests.helpers import as_list, gradient, traced
 from tf_segops._keras.variables import unwrap_keras
-from tf_segops._runtime.attributes import get_attr
 from tf_segops._runtime.binding import bind_op
 from tf_segops._runtime.sparse_tensors import eager_sparse_tensor
 from tf_segops._runtime.tapes import may_be_differentiated
@@ -38,15 +37,6 @@ def test_eager_calls_skip_the_generated_wrapper():
     assert as_list(call(tf.constant([1, 2]), tf.constant([0, 0]))) == [2]
     with pytest.raises(tf.errors.InvalidArgumentError):
         call(tf.constant([1, 2]), tf.constant([1, 0]))
-
-
-def test_attributes_left_out_read_as_their_defaults():
-    class Recorded:
-        type = "Segops>EmbeddingBag"
-        attrs = ("layout", b"padded")
-
-    names = ("layout", "combiner", "padding_id", "drop_negative_ids")
-    assert [get_attr(Recorded(), name) for name in names] == ["padded", "sum", (), False]
 
 
 def test_constant_weights_get_no_gradient_op():

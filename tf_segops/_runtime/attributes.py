@@ -9,27 +9,18 @@ from tensorflow.python.framework import op_def_registry
 
 from tf_segops._runtime.tapes import wants_gradient
 
-_NO_DEFAULT = object()
-
 
 @functools.cache
-def default_of(op_type: str, name: str) -> Any:
+def _default_of(op_type: str, name: str) -> Any:
     value = next(a for a in op_def_registry.get(op_type).attr if a.name == name).default_value
-    kind = value.WhichOneof("value")
-    if kind == "s":
-        return value.s.decode()
-    return {"b": value.b, "i": value.i, "list": ()}.get(kind, _NO_DEFAULT)
+    return {"s": value.s.decode(), "b": value.b, "i": value.i, "list": ()}[
+        value.WhichOneof("value")
+    ]
 
 
 def get_attr(op: tf.Operation, name: str) -> Any:
-    """An attribute in a gradient function, where a tape knows only those that were passed."""
-    passed = getattr(op, "attrs", None)  # Names and values in turn, on a tape's stand-in for an op.
-    if passed is None:
-        value = op.get_attr(name)
-    elif name in passed[::2]:
-        value = passed[2 * passed[::2].index(name) + 1]
-    else:
-        return default_of(op.type, name)
+    """As `op.get_attr`, in the form in which the op is given it."""
+    value = op.get_attr(name)
     if isinstance(value, bytes):
         return value.decode()
     if isinstance(value, (list, tuple)):
@@ -55,7 +46,7 @@ class Arguments:
         pairs = zip(_signature(op_type), inputs, strict=True)
         return Arguments(
             {name: value if length else [value] for (name, length), value in pairs},
-            lambda name: attrs[name] if name in attrs else default_of(op_type, name),
+            lambda name: attrs[name] if name in attrs else _default_of(op_type, name),
         )
 
     def all(self, name: str) -> list[tf.Tensor]:
