@@ -36,6 +36,8 @@ ON_EVERY_DEVICE = {
     "test_halves",
     "test_lookups",
     "test_optimizers",
+    "test_keys",
+    "test_many_tables",
     "test_rules",
     "test_segments",
     "test_sparse_reduce",

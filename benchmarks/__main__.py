@@ -21,6 +21,7 @@ from benchmarks import (
     segments,
     small_calls,
     sparse,
+    tables,
     training,
 )
 from benchmarks.timing import check_agreement, copy_rate, median_seconds
@@ -38,6 +39,7 @@ SUITES = {
         accelerated,
         training,
         rules,
+        tables,
         features,
         graphs,
     )

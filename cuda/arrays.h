@@ -11,10 +11,6 @@
 
 namespace segops::gpu {
 
-constexpr bool InRange(int64_t value, int64_t limit) {
-  return static_cast<uint64_t>(value) < static_cast<uint64_t>(limit);
-}
-
 // The last i in [from, end) for which holds(i), given that those come first. `from` is not tested.
 // Takes time in the logarithm of the distance, and stays in range whatever `holds` says.
 template <class Predicate>

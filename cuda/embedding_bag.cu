@@ -41,6 +41,18 @@ struct NumberRaggedBags {
   }
 };
 
+// Copies the elements of a matrix into one with gaps. Every float type has an even size.
+struct SpreadRows {
+  const uint16_t* packed;
+  uint16_t* spaced;
+  int64_t length;
+  int64_t stride;
+
+  SEGOPS_DEVICE void operator()(int64_t i) const {
+    spaced[i / length * stride + i % length] = packed[i];
+  }
+};
+
 struct Filter {
   EntryFilter filter;
   Weights weights;
@@ -87,7 +99,7 @@ Status CheckBagsOnHost(Execution& execution, Bags bags, int64_t num_rows) {
 void NumberOrderedBags(Execution& execution, const Bags& bags, Integers out) {
   const int64_t count = bags.ids.size;
   if (bags.layout == Bags::Layout::kPadded) {
-    return execution.Launch(count, NumberPaddedBags{bags.ids.shape.back(), out});
+    return execution.Launch(count, NumberPaddedBags{bags.padded_length(), out});
   }
   execution.Launch(
       std::max(Strided::Threads(count), bags.num_bags + 1),
@@ -148,6 +160,21 @@ Status GpuEngine::EmbeddingBag(const Bags& bags, const Reduction& reduction, con
     ReduceRuns(execution_, sorted, reduction, table, out);
   } else {
     Reduce(execution_, sorted, reduction, table, out);
+  }
+  return {};
+}
+
+Status GpuEngine::LookUpFeatures(Span<const FeatureLookup> features) {
+  for (const auto& [name, bags, combiner, table, out] : features) {
+    Matrix packed{out.dtype, out.data, out.rows, out.cols};
+    const bool spreads = out.gap != 0 && !out.empty();
+    if (spreads) packed.data = static_cast<char*>(execution_.Scratch(out.rows, out.row_bytes()));
+    SEGOPS_TRY(Naming(name, EmbeddingBag(bags, {combiner}, table, packed)));
+    if (!spreads) continue;
+    const int64_t length = out.row_bytes() / 2;
+    execution_.Launch(out.rows * length, SpreadRows{reinterpret_cast<const uint16_t*>(packed.data),
+                                                    reinterpret_cast<uint16_t*>(out.data), length,
+                                                    length + out.gap / 2});
   }
   return {};
 }

@@ -27,6 +27,8 @@ class GpuEngine final : public Engine {
                          Matrix out) override;
   Status EmbeddingBag(const Bags& bags, const Reduction& reduction, const Table& table,
                       Matrix out) override;
+  Status LookUpFeatures(Span<const FeatureLookup> features) override;
+  Status HashKeys(Span<const KeyHashing> arrays) override;
   Status BagOfEachId(const Bags& bags, int64_t* bag_numbers) override;
   Status TransposedSum(const SegmentEntries& entries, const ConstMatrix& grad, Matrix out) override;
   Status SparseTransposedSum(const SegmentEntries& entries, const ConstMatrix& grad,

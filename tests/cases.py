@@ -9,6 +9,7 @@ import tensorflow as tf
 import tf_segops as so
 from tf_segops._lookup.collection import Feature, look_up_features
 from tf_segops._lookup.description import IdFilter
+from tf_segops._tables.keys import hash_keys
 
 X = tf.constant(np.random.default_rng(0).uniform(0.5, 1.5, (6, 2)) * [1, -1], tf.float32)
 IDS = tf.constant([3, 0, 3, 1, 0, 3], tf.int64)
@@ -39,6 +40,17 @@ def collection(x, ids):
         Feature("d", 0, "max", as_padded(ids), None),
     ]
     return tf.concat(look_up_features([x, x * x], features, IdFilter((1,))), 0)
+
+
+def concatenation(x, ids):
+    (rows,) = hash_keys([ids[:3] * 2**40], [6], padding_id=0)
+    features = [
+        Feature("a", 0, "mean", as_ragged(ids), as_ragged(x[:, 1])),
+        Feature("b", 1, None, rows, None, is_keyed=True),
+        Feature("c", 0, "max", as_sparse(ids), None),
+        Feature("d", 1, "sqrtn", tf.reshape(ids, [3, 2]), None),
+    ]
+    return look_up_features([x, x[:, :1] * 3], features, IdFilter((1,)), concatenate=True)[0]
 
 
 def lookup(layout, weighted=False, **options):
@@ -92,6 +104,7 @@ CASES = {
         x, as_sparse(ids - 1), as_sparse(x[:, 0] - 0.7), default_id=5
     ),
     "collection": collection,
+    "concatenation": concatenation,
     "gather_rows": lambda x, ids: so.gather_nd(x, ids[:, None]),
     "gather_batched": lambda x, ids: so.gather_nd(x, ids[:, None], 1, bad_indices_policy="IGNORE"),
     "sparse_sum": lambda x, ids: so.sparse.reduce_sum(scattered(x, ids), 1),

@@ -1,5 +1,6 @@
 """Inputs, comparisons and derivative checks that the tests share."""
 
+import collections
 import contextlib
 import os
 import re
@@ -152,3 +153,13 @@ def run_python(code, **environment):
         text=True,
         timeout=300,
     )
+
+
+def ops_that_run(function):
+    """How many ops of each type a result or an effect depends on, branches apart."""
+    pending, seen = [*function.graph.control_outputs, *(x.op for x in function.outputs)], set()
+    while pending:
+        if (op := pending.pop()) not in seen:
+            seen.add(op)
+            pending += [*op.control_inputs, *(tensor.op for tensor in op.inputs)]
+    return collections.Counter(op.type for op in seen)

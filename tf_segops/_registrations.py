@@ -3,7 +3,6 @@
 
 import tf_segops._gather.gradient
 import tf_segops._gather.portable
-import tf_segops._lookup.collection_gradient
 import tf_segops._lookup.gradient
 import tf_segops._lookup.portable
 import tf_segops._runtime.commit

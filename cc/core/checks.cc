@@ -18,8 +18,6 @@ std::string Describe(const IndexArray& array, int64_t position) {
                 array[position]);
 }
 
-bool InRange(int64_t value, int64_t limit) { return value >= 0 && value < limit; }
-
 Status CheckSorted(const IndexArray& array) {
   for (int64_t i = 0; i < array.size; ++i) {
     if (array[i] < 0) return InvalidArgument(Describe(array, i), " is negative");
@@ -34,6 +32,11 @@ Status CheckSorted(const IndexArray& array) {
 }  // namespace
 
 Status BadValue() { return InvalidArgument("an index is out of range or out of order"); }
+
+Status Naming(std::string_view name, Status status) {
+  if (status.code() != Status::Code::kInvalidArgument) return status;
+  return InvalidArgument(name, ": ", status.message());
+}
 
 std::string FormatList(Span<const int64_t> values) {
   std::string text = "[";

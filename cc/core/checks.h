@@ -19,6 +19,9 @@ Status Explain(Status status, Check&& check) {
   return status;
 }
 
+// Puts `name` before the message of a bad argument.
+Status Naming(std::string_view name, Status status);
+
 std::string FormatList(Span<const int64_t> values);  // "[2,3]"
 
 // "ids[1,2] = 7 is not in [0, limit)", for a position in the flattened array.

@@ -29,25 +29,59 @@ struct SplitValues {
   Mover move = nullptr;  // For elements that own memory, on the CPU.
 };
 
-// A sparse optimizer step. The variable and `grads` have one float type and width. The slots have
-// that width, and all have either that type or its ComputeType. A row slot has the latter.
-struct RowUpdate {
+// One lookup among several. `out` may have gaps, and `name` starts its error messages.
+struct FeatureLookup {
+  std::string_view name;
+  Bags bags;
+  Combiner combiner;
+  Table table;
+  Matrix out;
+};
+
+// rows[i] = RowOfKey(keys[i], num_rows), or -1 for padding.
+struct KeyHashing {
+  IndexArray keys;
+  int64_t num_rows;
+  std::optional<int64_t> padding_id;
+  int64_t* rows;
+};
+
+// What an optimizer's step does, and to what. The variable has a float type. The slots have its
+// width, and all have either its type or the ComputeType. A row slot has the latter.
+struct UpdateTarget {
   UpdateRule rule;
   const void* step_sizes;  // The rule's, in the compute type.
   std::array<double, kMaxConstants> constants;
-  IndexArray rows;    // In any order, and may repeat.
-  ConstMatrix grads;  // A row for each of `rows`.
   Matrix variable;
   Matrix slots[kMaxSlots];
   void* row_slot = nullptr;
+  // With this, a variable of a half type is rounded by RoundAtRandom, and not to the nearest.
+  std::optional<uint32_t> rounding_seed = {};
+};
+
+struct RowUpdate : UpdateTarget {
+  IndexArray rows;    // In any order, and may repeat.
+  ConstMatrix grads;  // A row for each of `rows`, of the variable's type and width.
 
   // With these, entry i brings weights[i] * grads[segment_ids[i]], unless its id is negative. That
   // spares writing out SparseTransposedSum's result.
   IndexArray segment_ids = {};
   Weights weights = {};
+};
 
-  // With this, a variable of a half type is rounded by RoundAtRandom, and not to the nearest.
-  std::optional<uint32_t> rounding_seed = {};
+// Part of a table's gradient, given as a lookup and the gradient of its result.
+struct GradientTerm {
+  Bags bags;          // Without a default id.
+  Combiner combiner;  // A sum, mean or sqrtn.
+  ConstMatrix grads;  // A row for each bag. It may have gaps.
+  // If present, these name each id's bag, or drop it if negative, in place of layout and filter.
+  IndexArray segment_ids = {};
+};
+
+struct TableUpdate : UpdateTarget {
+  std::string_view name;
+  Span<const GradientTerm> terms;
+  double divisor = 1;  // Of the gradient.
 };
 
 // Given the size of a result that depends on the data, these point at room for it. `rows` has the
@@ -110,6 +144,11 @@ class Engine {
                               Matrix out) {
     return Lacks(__func__);
   }
+
+  // For float tables. Names the first feature that has a bad value.
+  virtual Status LookUpFeatures(Span<const FeatureLookup> features) { return Lacks(__func__); }
+
+  virtual Status HashKeys(Span<const KeyHashing> arrays) { return Lacks(__func__); }
 
   // The bag that each id belongs to, or -1 where the filter drops it.
   virtual Status BagOfEachId(const Bags& bags, int64_t* bag_numbers) { return Lacks(__func__); }
@@ -208,6 +247,9 @@ class Engine {
 
   // Sums the gradients of each row, then updates it once. A bad row leaves everything unchanged.
   virtual Status UpdateRows(const RowUpdate& update) { return Lacks(__func__); }
+
+  // Likewise for distinct variables. A bad value in any term leaves them all unchanged.
+  virtual Status UpdateTables(Span<const TableUpdate> updates) { return Lacks(__func__); }
 
  protected:
   ~Engine() = default;

@@ -66,7 +66,7 @@ struct EntryFilter {
 // Bags of ids to look up in a table.
 struct Bags {
   enum class Layout {
-    kPadded,  // The last axis of `ids` is a bag.
+    kPadded,  // The ids, in order, are cut into bags of one length.
     kRagged,  // `partition` holds row splits.
     kSparse,  // `partition` holds sparse indices, whose first `shape.size()` axes name the bag.
   };
@@ -80,6 +80,9 @@ struct Bags {
   Weights weights;
   EntryFilter filter;
   std::optional<int64_t> default_id;  // Stands in, with weight 1, for a bag with no entry kept.
+
+  int64_t padded_length() const { return num_bags == 0 ? 0 : ids.size / num_bags; }
+  bool has_one_id_each() const { return layout == Layout::kPadded && ids.size == num_bags; }
 };
 
 }  // namespace segops

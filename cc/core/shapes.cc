@@ -157,6 +157,8 @@ Status BagArrayShape(const BagShapes& shapes, PartialShape* bags) {
                            "and padded ids neither");
   }
   if (padded) {
+    *bags = ids;
+    if (shapes.not_last_axis) return {};
     SEGOPS_TRY(RequireRankAtLeast("ids", ids, 1));
     *bags = ids.ranked ? ids.First(ids.rank() - 1) : ids;
     return {};
@@ -171,9 +173,9 @@ Status BagArrayShape(const BagShapes& shapes, PartialShape* bags) {
     PartialShape dense = *shapes.dense_shape;
     SEGOPS_TRY(CheckSparseShapes(partition, ids, &dense));
     SEGOPS_TRY(RequireRankAtLeast("ids", dense, 1));
-    *bags = shapes.first_axis_only ? dense.First(1)
-            : dense.ranked         ? dense.First(dense.rank() - 1)
-                                   : dense;
+    *bags = shapes.not_last_axis ? dense.First(1)
+            : dense.ranked       ? dense.First(dense.rank() - 1)
+                                 : dense;
     return {};
   }
   SEGOPS_TRY(RequireRank("ids.values", ids, 1));

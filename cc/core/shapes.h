@@ -62,7 +62,9 @@ Status SegmentRowShape(const SegmentShapes& shapes, PartialShape* row);
 
 struct BagShapes {
   Bags::Layout layout;
-  bool first_axis_only;  // Of sparse ids: a bag is a slice, where it is otherwise a last axis.
+  // A bag is not a last axis: of sparse ids it is a slice along the first, and of padded ids, one
+  // id.
+  bool not_last_axis;
   PartialShape ids;
   OptionalShape partition;
   OptionalShape dense_shape;  // The value of that argument, as far as it is known.

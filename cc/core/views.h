@@ -1,4 +1,4 @@
-// Non-owning views of the arrays that kernels read and write. All are dense and row-major.
+// Non-owning views of the arrays that kernels read and write. All are row-major.
 #pragma once
 
 #include <cstdint>
@@ -32,6 +32,11 @@ class Span {
   T* data_ = nullptr;
   int64_t size_ = 0;
 };
+
+// Whether `value` is in [0, limit).
+constexpr bool InRange(int64_t value, int64_t limit) {
+  return static_cast<uint64_t>(value) < static_cast<uint64_t>(limit);
+}
 
 using Shape = Span<const int64_t>;
 
@@ -87,17 +92,25 @@ struct BasicMatrix {
   Byte* data;
   int64_t rows;
   int64_t cols;
+  // The bytes between rows, for some columns of a larger matrix. Only jobs that say so take any.
+  int64_t gap = 0;
 
   int64_t row_bytes() const { return cols * SizeOf(dtype); }
-  Byte* row(int64_t i) const { return data + i * row_bytes(); }
+  Byte* row(int64_t i) const { return data + i * (row_bytes() + gap); }
   bool empty() const { return rows == 0 || cols == 0; }
-  BasicMatrix<const char> view() const { return {dtype, data, rows, cols}; }
-  BasicMatrix slice(int64_t first, int64_t count) const { return {dtype, row(first), count, cols}; }
+  BasicMatrix<const char> view() const { return {dtype, data, rows, cols, gap}; }
+  BasicMatrix slice(int64_t first, int64_t count) const {
+    return {dtype, row(first), count, cols, gap};
+  }
+  BasicMatrix columns(int64_t first, int64_t count) const {
+    const int64_t size = SizeOf(dtype);
+    return {dtype, rows == 0 ? data : data + first * size, rows, count,
+            gap + (cols - count) * size};
+  }
 
   template <class T>
   auto* row_as(int64_t i) const {
-    return reinterpret_cast<std::conditional_t<std::is_const_v<Byte>, const T, T>*>(data) +
-           i * cols;
+    return reinterpret_cast<std::conditional_t<std::is_const_v<Byte>, const T, T>*>(row(i));
   }
 };
 
@@ -125,7 +138,7 @@ struct Table : ConstMatrix {
       case Encoding::kPlain:
         break;
     }
-    return row_bytes();
+    return row_bytes() + gap;
   }
 };
 

@@ -24,6 +24,8 @@ class CpuEngine final : public Engine {
                          Matrix out) override;
   Status EmbeddingBag(const Bags& bags, const Reduction& reduction, const Table& table,
                       Matrix out) override;
+  Status LookUpFeatures(Span<const FeatureLookup> features) override;
+  Status HashKeys(Span<const KeyHashing> arrays) override;
   Status BagOfEachId(const Bags& bags, int64_t* bag_numbers) override;
   Status TransposedSum(const SegmentEntries& entries, const ConstMatrix& grad, Matrix out) override;
   Status SparseTransposedSum(const SegmentEntries& entries, const ConstMatrix& grad,
@@ -54,6 +56,7 @@ class CpuEngine final : public Engine {
   Status Convert(const ConstMatrix& in, Matrix out) override;
   Status Copy(const void* source, int64_t bytes, void* target) override;
   Status UpdateRows(const RowUpdate& update) override;
+  Status UpdateTables(Span<const TableUpdate> updates) override;
 
  private:
   CpuContext& context_;

@@ -4,9 +4,9 @@ namespace segops {
 namespace {
 
 Bags::Layout LayoutOf(std::string_view name) {
-  return name == "padded"   ? Bags::Layout::kPadded
-         : name == "ragged" ? Bags::Layout::kRagged
-                            : Bags::Layout::kSparse;
+  return name == "padded" || name == "single" ? Bags::Layout::kPadded
+         : name == "ragged"                   ? Bags::Layout::kRagged
+                                              : Bags::Layout::kSparse;
 }
 
 // `op` is a Call or an Inference.
@@ -17,7 +17,8 @@ Status FindShapes(Op& op, const BagArguments& arguments, OptionalShape* dense_sh
     SEGOPS_TRY(op.Sizes(arguments.dense_shape, &dense_shape->emplace()));
   }
   return BagArrayShape(
-      {LayoutOf(arguments.layout), arguments.layout == "sparse_rows", op.Dims(arguments.ids),
+      {LayoutOf(arguments.layout),
+       arguments.layout == "sparse_rows" || arguments.layout == "single", op.Dims(arguments.ids),
        op.OptionalDims(arguments.partition), *dense_shape, op.OptionalDims(arguments.weights),
        op.OptionalDims(arguments.weight_partition)},
       bags);
@@ -43,6 +44,7 @@ Status BagInput::Read(Call& call, const BagArguments& arguments, const BagRules&
   const bool padded = bags.layout == Bags::Layout::kPadded;
   const bool sparse = bags.layout == Bags::Layout::kSparse;
   bags.ids = call.Indices(arguments.ids, padded ? "ids" : "ids.values");
+  if (arguments.ids_name != nullptr) bags.ids.name = arguments.ids_name;
   bags.partition = call.Indices(arguments.partition, sparse ? "ids.indices" : "ids.row_splits");
   if (sparse) bags.dense_shape = dense_shape_->dims;
   bags.shape = shape.dims;

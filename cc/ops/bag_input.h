@@ -9,10 +9,10 @@
 
 namespace segops {
 
-// A bag is the last axis of 'padded' ids, a row of 'ragged' ids, the last axis of 'sparse' ids, or
-// a slice along the first axis of 'sparse_rows' ids. `partition` holds row splits or sparse
-// indices.
-#define SEGOPS_BAG_LAYOUTS "{'padded', 'ragged', 'sparse', 'sparse_rows'}"
+// A bag is each of 'single' ids, the last axis of 'padded' ids, a row of 'ragged' ids, the last
+// axis of 'sparse' ids, or a slice along the first axis of 'sparse_rows' ids. `partition` holds row
+// splits or sparse indices.
+#define SEGOPS_BAG_LAYOUTS "'padded', 'ragged', 'sparse', 'sparse_rows', 'single'"
 
 struct BagArguments {
   std::string layout;
@@ -21,6 +21,7 @@ struct BagArguments {
   Argument dense_shape;
   Argument weights;
   Argument weight_partition;
+  const char* ids_name = nullptr;  // For error messages, if not the usual one.
 };
 
 struct BagRules {
@@ -36,7 +37,7 @@ Status InferBagArray(const Inference& op, const BagArguments& arguments, Partial
 class BagInput {
  public:
   BagInput() = default;
-  BagInput(const BagInput&) = delete;
+  BagInput(const BagInput&) = delete;  // `bags` points into the rest.
 
   Status Read(Call& call, const BagArguments& arguments, const BagRules& rules, int64_t num_rows);
 

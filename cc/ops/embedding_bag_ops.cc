@@ -124,7 +124,7 @@ class BagOfEachIdKernel : public BagKernel {
       .Attr("Tids: " SEGOPS_INDEX_TYPES)                \
       .Attr("Tpartition: " SEGOPS_INDEX_TYPES)          \
       .Attr("Tweights: " SEGOPS_WEIGHT_TYPES)           \
-      .Attr("layout: " SEGOPS_BAG_LAYOUTS)              \
+      .Attr("layout: {" SEGOPS_BAG_LAYOUTS "}")         \
       .Attr("padding_id: list(int) = []")               \
       .Attr("drop_negative_ids: bool = false")          \
       .Attr("positive_weights_only: bool = false")      \

@@ -17,7 +17,9 @@ tf::DataType Node::ValueType(int input) const {
   if (input_types[input] != tf::DT_RESOURCE) return input_types[input];
   const tf::DataType type = def.attr().at("T").type();
   const auto wide_slots = def.attr().find("wide_slots");
-  const bool is_wide = input > 0 && wide_slots != def.attr().end() && wide_slots->second.b();
+  const auto tables = inputs.find("tables");
+  const bool is_slot = input >= (tables == inputs.end() ? 1 : tables->second.second);
+  const bool is_wide = is_slot && wide_slots != def.attr().end() && wide_slots->second.b();
   return is_wide && type != tf::DT_DOUBLE ? tf::DT_FLOAT : type;
 }
 

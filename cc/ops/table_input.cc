@@ -26,8 +26,8 @@ TableInput::~TableInput() {
   }
 }
 
-Status TableInput::Open(Call& call, const Argument& argument, tf::DataType first_type,
-                        tf::DataType other_type) {
+Status TableInput::Open(Call& call, const Argument& argument, size_t num_first,
+                        tf::DataType first_type, tf::DataType other_type) {
   if (call.Input(argument).dtype() == first_type) {
     for (int i = 0; i < argument.count; ++i) tensors_.push_back(&call.Input(argument, i));
     return {};
@@ -44,16 +44,16 @@ Status TableInput::Open(Call& call, const Argument& argument, tf::DataType first
     exclusive_ ? variable->mu()->lock() : variable->mu()->lock_shared();
   }
   for (const auto& variable : variables_) {
-    SEGOPS_TRY(CheckVariable(*variable, tensors_.empty() ? first_type : other_type));
+    SEGOPS_TRY(CheckVariable(*variable, tensors_.size() < num_first ? first_type : other_type));
     tensors_.push_back(variable->tensor());
   }
   return {};
 }
 
-Status TableInput::OpenForUpdate(Call& call, const Argument& argument, tf::DataType dtype,
-                                 tf::DataType slot_type) {
+Status TableInput::OpenForUpdate(Call& call, const Argument& argument, int num_tables,
+                                 tf::DataType dtype, tf::DataType slot_type) {
   exclusive_ = true;
-  SEGOPS_TRY(Open(call, argument, dtype, slot_type));
+  SEGOPS_TRY(Open(call, argument, num_tables, dtype, slot_type));
   if (locked_.size() < variables_.size()) {
     return InvalidArgument("a variable and its slots must be distinct");
   }

@@ -16,12 +16,12 @@ class TableInput {
   ~TableInput();
 
   Status Open(Call& call, const Argument& argument, tf::DataType dtype) {
-    return Open(call, argument, dtype, dtype);
+    return Open(call, argument, argument.count, dtype, dtype);
   }
 
   // Locks distinct variables exclusively, and gives each a buffer that nothing else refers to.
-  // The first holds `dtype`, and the others are its slots.
-  Status OpenForUpdate(Call& call, const Argument& argument, tf::DataType dtype,
+  // The first `num_tables` hold `dtype`, and the others are slots.
+  Status OpenForUpdate(Call& call, const Argument& argument, int num_tables, tf::DataType dtype,
                        tf::DataType slot_type);
   Matrix Writable(int item, int64_t cols) const;
 
@@ -32,7 +32,7 @@ class TableInput {
   Status View(const PartialShape& row, Table* table);
 
  private:
-  Status Open(Call& call, const Argument& argument, tf::DataType first_type,
+  Status Open(Call& call, const Argument& argument, size_t num_first, tf::DataType first_type,
               tf::DataType other_type);
 
   bool exclusive_ = false;

@@ -84,7 +84,7 @@ SEGOPS_TEST(RowsPast32Bits, 1) {
   const float grads[] = {1, 2, 3, 4, 5, 6, 7, 8}, step = -1;
   const ConstMatrix grad{DType::kFloat32, reinterpret_cast<const char*>(grads), 4, kCols};
   const Outcome updated = RunOnGpu([&](Engine& engine, Outputs&) {
-    return engine.UpdateRows({UpdateRules::At(0), &step, {}, rows, grad, variable, {}});
+    return engine.UpdateRows({{UpdateRules::At(0), &step, {}, variable, {}}, rows, grad});
   });
   EXPECT(updated.status.ok() && updated.scratch_bytes < 1000);
   EXPECT(variable.row_as<float>(kRows - 1)[1] == 10 && variable.row_as<float>(4)[1] == 4);

@@ -90,6 +90,21 @@ SEGOPS_TEST(EmbeddingBag, 4 * kSeeds) {
   CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
     return engine.BagOfEachId(bags, out.Integers(0, count));
   });
+  CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
+    const KeyHashing arrays[] = {
+        {bags.ids, rows + 1, bags.filter.padding_id, out.Integers(0, count)}};
+    return engine.HashKeys({arrays, 1});
+  });
+  if (!IsFloat(dtype)) return;
+  Compare(
+      [&](Engine& engine, Outputs& out) {
+        const Matrix both = out.Get(0, dtype, bags.num_bags, 2 * cols);
+        const FeatureLookup features[] = {
+            {"a", bags, reduction.combiner, table, both.columns(0, cols)},
+            {"b", bags, Combiner::kSum, table, both.columns(cols, cols)}};
+        return engine.LookUpFeatures({features, 2});
+      },
+      {});
 }
 
 SEGOPS_TEST(CheckEqual, kSeeds) {
@@ -308,13 +323,13 @@ SEGOPS_TEST(UpdateRows, 2 * kSeeds) {
   for (int i = 0; i < kMaxStepSizes; ++i) Write(step.dtype, step.data, i, 0.25);
   for (int64_t i = 0; i < rows; ++i) Write(step.dtype, row_slot.data, i, in.Below(8) / 4.0);
   for (int64_t i = 0; i < rows * cols; ++i) Write(slot.dtype, slot.data, i, in.Below(8) / 4.0);
-  RowUpdate update{UpdateRules::At(in.Below(UpdateRules::kCount)),
-                   step.data,
-                   {1e-3, 0.125, 0.0625, 0.5, 0.25},
+  RowUpdate update{{UpdateRules::At(in.Below(UpdateRules::kCount)),
+                    step.data,
+                    {1e-3, 0.125, 0.0625, 0.5, 0.25},
+                    {},
+                    {}},
                    in.Array("indices", in.Spoiled(in.Ids(count, rows), rows)),
-                   in.Values(dtype, count, cols),
-                   {},
-                   {}};
+                   in.Values(dtype, count, cols)};
   if (in.OneIn(2)) {
     update.grads = in.Values(dtype, in.Size(), cols);
     update.segment_ids = in.Entries(count, update.grads.rows, {}).segment_ids;

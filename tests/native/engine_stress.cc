@@ -79,6 +79,56 @@ class Round {
                              : Weights{factors.in().data, weight_size_, factors.in().cols};
   }
 
+  // A copy of the table, and its slots.
+  UpdateTarget NewTarget(Run& run) {
+    const auto copy = [&] { return run.outputs.emplace_back(table_).out(); };
+    UpdateTarget target{UpdateRules::At(seed_ % UpdateRules::kCount),
+                        step_size_.in().data,
+                        {0.1, 0.1, 0.1, 0.1, 0.1},
+                        copy(),
+                        {copy(), copy(), copy()}};
+    for (int s = 0; SizeOf(dtype_) == 2 && seed_ % 2 == 0 && s < kMaxSlots; ++s) {
+      target.slots[s] = run.Output(DType::kFloat32, num_rows_, cols_).out();
+      passed_ &= run.engine.Convert(table_.in(), target.slots[s]).ok();
+      target.rounding_seed = 1;
+    }
+    const Matrix row_slot = run.Output(ComputeType(dtype_), num_rows_, 1).out();
+    std::fill_n(row_slot.data, row_slot.rows * row_slot.row_bytes(), 0);
+    target.row_slot = row_slot.data;
+    return target;
+  }
+
+  void ManyTables(Bags bags, Indices* spoilt) {
+    const int64_t shape[] = {count_};
+    bags.default_id = {};
+    Bags single{
+        Bags::Layout::kPadded, rows_.view(), {}, {}, {shape, 1}, count_, {}, bags.filter, {}};
+    single.filter.positive_weights_only = false;
+    Check("LookUpFeatures", spoilt, [&](Run& run) {
+      const Matrix both = run.Output(dtype_, bags.num_bags, 2 * cols_).out();
+      const FeatureLookup features[] = {
+          {"a", bags, Combiner::kMean, {table_.in()}, both.columns(0, cols_)},
+          {"b", single, Combiner::kSum, {table_.in()}, run.Output(dtype_, count_, cols_).out()},
+          {"c", bags, Combiner::kMax, {table_.in()}, both.columns(cols_, cols_)}};
+      return run.engine.LookUpFeatures({features, 3});
+    });
+    Check("HashKeys", nullptr, [&](Run& run) {
+      const KeyHashing arrays[] = {
+          {rows_.view(), 1000, 0, run.Output(kInt64, count_, 1).integers()}};
+      return run.engine.HashKeys({arrays, 1});
+    });
+    const Array of_bags = Array(dtype_, bags.num_bags, 2 * cols_).Fill(random_);
+    const Array of_ids = Array(dtype_, count_, cols_).Fill(random_);
+    const GradientTerm terms[] = {{bags, Combiner::kSqrtN, of_bags.in().columns(cols_, cols_)},
+                                  {single, Combiner::kMean, of_ids.in()}};
+    Check("UpdateTables", spoilt, [&](Run& run) {
+      const TableUpdate updates[] = {{NewTarget(run), "a", {terms, 1}},
+                                     {NewTarget(run), "b", {terms + 1, 1}},
+                                     {NewTarget(run), "c", {terms, 2}, 8}};
+      return run.engine.UpdateTables({updates, 3});
+    });
+  }
+
   void Segments() {
     const bool sorted = random_.OneIn(2), gathers = random_.OneIn(2);
     std::vector<int64_t> values = random_.Skewed(count_, segments_);
@@ -132,25 +182,8 @@ class Round {
       return run.engine.EntryDots(entries, heads, {table_.in()}, grad.in(),
                                   run.Output(ComputeType(dtype_), count_, heads).data());
     });
-    const UpdateRule rule = UpdateRules::At(random_.Below(UpdateRules::kCount));
-    const bool is_wide = SizeOf(dtype_) == 2 && random_.Below(2) == 0;
     Check("UpdateRows", gathers ? &ids : &rows_, [&](Run& run) {
-      const auto copy = [&] { return run.outputs.emplace_back(table_).out(); };
-      RowUpdate update{rule,
-                       step_size_.in().data,
-                       {0.1, 0.1, 0.1, 0.1, 0.1},
-                       rows_.view(),
-                       gathers ? grad.in() : data.in(),
-                       copy(),
-                       {copy(), copy(), copy()}};
-      for (int s = 0; is_wide && s < kMaxSlots; ++s) {
-        update.slots[s] = run.Output(DType::kFloat32, num_rows_, cols_).out();
-        SEGOPS_TRY(run.engine.Convert(table_.in(), update.slots[s]));
-        update.rounding_seed = 1;
-      }
-      const Matrix row_slot = run.Output(ComputeType(dtype_), num_rows_, 1).out();
-      std::fill_n(row_slot.data, row_slot.rows * row_slot.row_bytes(), 0);
-      update.row_slot = row_slot.data;
+      RowUpdate update{NewTarget(run), rows_.view(), gathers ? grad.in() : data.in()};
       if (gathers) update.segment_ids = ids.view();
       if (gathers) update.weights = {weights.data, weight_size_};
       return run.engine.UpdateRows(update);
@@ -218,6 +251,7 @@ class Round {
       return run.engine.EmbeddingBag(bags, reduction, table,
                                      run.Output(dtype_, segments_, cols_).out());
     });
+    if (IsFloat(dtype_)) ManyTables(bags, &rows_);
     Check("ListInOrderOfAppearance", nullptr, [&](Run& run) {
       return ListInOrderOfAppearance(
           run.context, rows_.view(), run.Output(kInt64, count_, 1).data(), 8,

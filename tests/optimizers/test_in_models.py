@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 import tf_segops as so
+from tests.helpers import ops_that_run
 from tests.tables.test_distribute import mirrored
 
 RNG = np.random.default_rng(0)
@@ -107,18 +108,6 @@ def scaled_step(optimizer, calls):
     return table, step
 
 
-def ops_that_run(function):
-    """The types of the ops that some effect depends on, outside the check's rare branch."""
-    graph, types = function.graph, set()
-    pending, seen = list(graph.control_outputs), set()
-    while pending:
-        if (op := pending.pop()) not in seen:
-            seen.add(op)
-            types.add(op.type)
-            pending += [*op.control_inputs, *(tensor.op for tensor in op.inputs)]
-    return types
-
-
 @pytest.mark.parametrize("jit_compile", [False, True])
 @pytest.mark.parametrize("calls", [1, 2])
 @pytest.mark.parametrize(
@@ -154,3 +143,64 @@ def test_a_loss_scale_skips_a_step_only_for_what_reaches_a_row(bad_bag, is_skipp
 
     step()
     assert table.numpy().tolist() == [[0], [0 if is_skipped else -1]]
+
+
+@pytest.mark.parametrize("kind", [so.optimizers, keras.optimizers], ids=["ours", "keras"])
+def test_row_accumulators_load_inside_a_loss_scale(kind, tmp_path):
+    model = build(kind.LossScaleOptimizer(so.optimizers.RowWiseAdagrad(0.1)))
+    train(model)
+    model.save(tmp_path / "model.keras")
+    other = keras.saving.load_model(tmp_path / "model.keras")
+    np.testing.assert_array_equal(train(other), train(model))
+
+
+def test_row_wise_adagrad_returns_to_its_start(tmp_path):
+    model = build(so.optimizers.RowWiseAdagrad(0.1))
+    model.optimizer.build(model.trainable_weights)
+    model.save_weights(tmp_path / "start.weights.h5")
+    start = tf.train.Checkpoint(model).write(tmp_path / "start")
+    want = train(model)
+    model.load_weights(tmp_path / "start.weights.h5")
+    np.testing.assert_allclose(train(model), want, 1e-5, 1e-7)
+    tf.train.Checkpoint(model).read(start)
+    np.testing.assert_allclose(train(model), want, 1e-5, 1e-7)
+
+
+@pytest.mark.parametrize("kind", [so.optimizers.SGD, keras.optimizers.SGD])
+def test_a_shard_that_no_replica_reads(kind):
+    def trained(scope):
+        with scope:
+            keras.utils.set_random_seed(0)
+            table = so.layers.EmbeddingBag(60, 1, num_shards=3)
+            model = keras.Sequential([keras.Input([3], dtype="int64"), table])
+            model.compile(kind(0.1), "mse")
+        return train(model)
+
+    np.testing.assert_allclose(trained(mirrored().scope()), trained(tf.device(None)), 1e-5, 1e-7)
+
+
+def in_place(grad):
+    grad._values = grad.values / [1.0, 2.0, 4.0]
+    return grad
+
+
+def read_in_a_branch_first(grad):
+    grad = grad / 2 / [0.5, 1.0, 2.0]
+    tf.cond(tf.random.uniform([]) < 2, lambda: grad.values, lambda: -grad.values)
+    return tf.IndexedSlices(grad.values, grad.indices)
+
+
+@pytest.mark.parametrize("wrap", [lambda step: step, tf.function], ids=["eager", "traced"])
+@pytest.mark.parametrize(
+    "change", [lambda grad: grad / [1.0, 2.0, 4.0], in_place, read_in_a_branch_first]
+)
+def test_a_changed_gradient_is_the_one_applied(change, wrap):
+    table, optimizer = tf.Variable(tf.zeros([3, 3])), so.optimizers.SGD(1.0)
+
+    def step():
+        with tf.GradientTape() as tape:
+            bags = so.embedding_bag(table, [[0, 1, 2]], combiner="sum")
+        optimizer.apply([change(tape.gradient(bags, table))], [table])
+
+    wrap(step)()
+    assert table.numpy().tolist() == [[-1, -0.5, -0.25]] * 3

@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 import tf_segops as so
-from tests.helpers import FLOATS, as_list, assert_close, raises_invalid
+from tests.helpers import FLOATS, as_list, assert_close, ops_that_run, raises_invalid
 from tests.reference import widen
 
 ROWS = 20
@@ -131,8 +131,7 @@ def test_in_a_graph_the_step_sums_a_lookups_gradient_itself(weighted):
     (got, step), (want, eager_step) = (lookup_step(ids, upstream, weights) for _ in range(2))
     function = tf.function(step).get_concrete_function()
     function(), eager_step()
-    (update,) = (op for op in function.graph.get_operations() if op.type == "Segops>UpdateRows")
-    assert update.get_attr("has_segment_ids")
+    assert "Segops>SparseTransposedSum" not in ops_that_run(function)
     np.testing.assert_allclose(got, want, rtol=1e-6)
 
 

@@ -28,9 +28,10 @@ ANONYMOUS = context.anonymous_name()
 MEMORY_CAP = 3 << 30
 CALLS_PER_NODE = 20  # Building a kernel for new attributes takes as long as many calls.
 HUGE_EMPTY_SHAPES = [[0, 2**40], [2**40, 0], [0, 2**31, 2**31], [2**62, 0]]
-SCALARS = re.compile("num_segments|num_rows|^axis|_dim|max_norm|empty_value|step_size")
+SCALARS = re.compile("num_segments|num_rows|^axis|_dim|max_norm|empty_value|step_size|divisors")
 SIZES = re.compile("num_segments|num_rows|dim0|shape")
 RULES = [("", 2), ("sgd", 1), ("row_wise_adagrad", 2), ("adam", 3), ("adam_w", 3), ("ftrl", 3)]
+UNPARTITIONED = (b"padded", b"single")
 VECTORS = re.compile("values|ids|indices|partition|weights|^x$")
 
 
@@ -110,18 +111,31 @@ def attributes(rng, op, dtypes):
     if "rule" in attrs and rng.random() < 0.9:
         attrs["rule"], attrs["num_variables"] = rng.choice(RULES)
     if "layout" in attrs and rng.random() < 0.9:
-        attrs["has_partition"] = int(attrs["layout"] != b"padded")
+        attrs["has_partition"] = int(attrs["layout"] not in UNPARTITIONED)
         attrs["has_dense_shape"] = int(attrs["layout"].startswith(b"sparse"))
     if "layouts" in attrs and rng.random() < 0.9:
-        partitioned = [layout != b"padded" for layout in attrs["layouts"]]
+        partitioned = [layout not in UNPARTITIONED for layout in attrs["layouts"]]
         attrs.update(
-            num_features=count,
             num_tables=3,
             num_partitions=sum(partitioned),
             num_dense_shapes=sum(layout.startswith(b"sparse") for layout in attrs["layouts"]),
             num_weights=sum(attrs["weighted"]),
-            num_weight_partitions=int(np.dot(np.int32(partitioned), attrs["weighted"])),
         )
+        if "concatenate" in attrs:
+            attrs["num_features"] = 1 if attrs["concatenate"] else count
+            attrs["num_weight_partitions"] = int(np.dot(np.int32(partitioned), attrs["weighted"]))
+        else:
+            attrs.update(
+                num_slots=3 * (attrs.pop("num_variables", 1) - 1),
+                num_divisors=rng.choice([0, 3]),
+                num_grads=3,
+                table_names=["a", "b", "c"],
+                combiners=["sum"] * count,
+                feature_columns=[rng.choice([-1, -1, 0, 1]) for _ in range(count)],
+                padding_ids=[0] * count,
+            )
+    if op.name == "Segops>HashKeys" and rng.random() < 0.9:
+        attrs["num_rows"] = [5] * attrs["num_arrays"]
     return attrs
 
 

@@ -33,7 +33,7 @@ def test_one_folder_has_each_dependency(pattern, folder):
 
 
 def test_eager_calls_skip_the_generated_wrapper():
-    call = bind_op("Segops>SortedSegmentReduce", None, {"combiner": "max"})
+    call = bind_op("Segops>SortedSegmentReduce", pytest.fail, {"combiner": "max"})
     assert as_list(call(tf.constant([1, 2]), tf.constant([0, 0]))) == [2]
     with pytest.raises(tf.errors.InvalidArgumentError):
         call(tf.constant([1, 2]), tf.constant([1, 0]))

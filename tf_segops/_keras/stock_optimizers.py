@@ -8,21 +8,29 @@ once a table has been marked. The gradients of other variables pass through unto
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from tf_segops._keras import keras
 from tf_segops._keras.variables import storage_of
 
-Merge = Callable[[tf.IndexedSlices], tf.IndexedSlices]
-
-_merge: Merge
+Change = Callable[[tf.IndexedSlices], tf.IndexedSlices]
 
 
-def register_merge(merge: Merge) -> None:
-    global _merge
-    _merge = merge
+class Merging(NamedTuple):
+    merge: Change
+    # Around the sum over replicas. The second merges too.
+    before_sum: Change
+    after_sum: Change
+
+
+_merging: Merging
+
+
+def register_merging(merging: Merging) -> None:
+    global _merging
+    _merging = merging
 
 
 def mark_as_table(storage: tf.Variable) -> None:
@@ -45,12 +53,20 @@ def _wrap_steps() -> None:
         )
 
     def sum_and_merge(self: Any, pairs: Any) -> Any:
-        pairs = sum_replicas(self, pairs)
         if tf.distribute.get_strategy().num_replicas_in_sync == 1:
-            return pairs
-        return [(_merged(self, grad, variable), variable) for grad, variable in pairs]
+            return sum_replicas(self, pairs)
+        return _changed(
+            _merging.after_sum, sum_replicas(self, _changed(_merging.before_sum, pairs))
+        )
 
     base._backend_apply_gradients, base._all_reduce_sum_gradients = apply_merged, sum_and_merge
+
+
+def _changed(change: Change, pairs: Any) -> list[tuple[Any, Any]]:
+    return [
+        (change(grad) if isinstance(grad, tf.IndexedSlices) and is_looked_up(v) else grad, v)
+        for grad, v in pairs
+    ]
 
 
 def _merged(optimizer: Any, grad: Any, variable: Any) -> Any:
@@ -59,4 +75,4 @@ def _merged(optimizer: Any, grad: Any, variable: Any) -> Any:
         return grad
     clips = optimizer.clipnorm or optimizer.global_clipnorm or optimizer.clipvalue
     is_linear = type(optimizer) is keras.optimizers.SGD and not clips
-    return _merge(grad) if is_looked_up(variable) and not is_linear else grad
+    return _merging.merge(grad) if is_looked_up(variable) and not is_linear else grad

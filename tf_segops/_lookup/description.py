@@ -36,6 +36,7 @@ class IdFilter(NamedTuple):
 
 
 ALL_IDS = IdFilter()
+FOUND_KEYS = IdFilter(drop_negative_ids=True)  # For the rows of keys, where -1 is padding.
 
 
 @functools.lru_cache(maxsize=1024)
@@ -91,16 +92,16 @@ class Lookup:
             return result
         # The op's own inputs are passed if possible: anything derived would always be computed.
         if self.id_filter.default_id:
-            entries, _ = self.entries(table.shards)
+            entries, _ = self.entries(count_rows(table.shards))
             return rows_in_use.take(table, result, entries.rows, entries.segment_ids)
         filtering = self.weights if self.id_filter.positive_weights_only else None
         return rows_in_use.take(table, result, self.ids, None, filtering, self.id_filter.padding_id)
 
-    def entries(self, shards: list[tf.Tensor], checks_ids: bool = False) -> tuple[Entries, Any]:
+    def entries(self, num_rows: Any, checks_ids: bool = False) -> tuple[Entries, Any]:
         """An entry per id and then one per default, and the shape of the bags."""
         attrs = attributes_of(self.id_filter._replace(default_id=()))
         bag_numbers = ops.bag_of_each_id(layout=self.layout, checks_ids=checks_ids, **attrs)(
-            as_int64(count_rows(shards)),
+            as_int64(num_rows),
             self.ids,
             self.partition,
             self.dense_shape,
@@ -115,6 +116,8 @@ class Lookup:
 
     def shape_of_bags(self) -> Any:
         """A list or an int64 tensor."""
+        if self.layout == "single":
+            return shape_of(self.ids)
         if self.layout == "padded":
             return shape_of(self.ids)[:-1]
         if self.layout == "ragged":

@@ -1,6 +1,7 @@
 """Ragged, sparse and padded ids, described as a lookup."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -23,6 +24,17 @@ def describe(ids: TensorLike, weights: TensorLike | None, sparse_layout: str = "
     return Lookup("padded", _typed(as_ids(ids)), [], [], weights)
 
 
+def describe_each_id(ids: Any, weights: Any = None) -> Lookup:
+    """Each of dense or ragged ids is a bag."""
+    if not isinstance(ids, tf.RaggedTensor):
+        lookup = describe(ids, weights)
+        lookup.layout = "single"
+        return lookup
+    if weights is not None and not isinstance(weights, tf.RaggedTensor):
+        raise _wrong_kind(weights, "a RaggedTensor")
+    return _nested(ids, weights, describe_each_id)
+
+
 def _ragged(ids: tf.RaggedTensor, weights: TensorLike | None) -> Lookup:
     if weights is not None and not isinstance(weights, tf.RaggedTensor):
         if not isinstance(weights, (list, tuple)):
@@ -30,7 +42,7 @@ def _ragged(ids: tf.RaggedTensor, weights: TensorLike | None) -> Lookup:
         weights = tf.ragged.constant(weights, tf.float64, ids.ragged_rank)
     values, splits = ids.values, ids.row_splits
     if not isinstance(values, tf.Tensor) or (values.shape.rank or 1) > 1:
-        return _nested(ids, weights)
+        return _nested(ids, weights, describe)
     if weights is None:
         return Lookup("ragged", _typed(values), [splits], [])
     return Lookup(
@@ -43,10 +55,12 @@ def _ragged(ids: tf.RaggedTensor, weights: TensorLike | None) -> Lookup:
     )
 
 
-def _nested(ids: tf.RaggedTensor, weights: tf.RaggedTensor | None) -> Lookup:
+def _nested(
+    ids: tf.RaggedTensor, weights: Any, describe_values: Callable[[Any, Any], Lookup]
+) -> Lookup:
     if weights is not None:
         weights = values_if_splits_match(weights, ids.row_splits, "weights must be shaped like ids")
-    lookup = describe(ids.values, weights)
+    lookup = describe_values(ids.values, weights)
     finish_inner = lookup.finish or (lambda result: result)
     lookup.finish = lambda result: ids.with_values(finish_inner(result))
     return lookup

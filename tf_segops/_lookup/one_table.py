@@ -118,4 +118,4 @@ def _checked_entries(table: Table, lookup: Lookup) -> tuple[Entries, Any]:
         is_row = (default_id >= 0) & (default_id < as_int64(count_rows(table.shards)))
         checks.append(tf.debugging.Assert(is_row, [message]))
     with tf.control_dependencies(checks):
-        return lookup.entries(table.shards, checks_ids=True)
+        return lookup.entries(count_rows(table.shards), checks_ids=True)

@@ -16,7 +16,10 @@ from tf_segops._segments.portable import gather_kept, reduce_in_stock_ops
 def _bag_numbers(lookup: Lookup, num_rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Each id's bag, or -1 where it is dropped, and the shape of the bags."""
     ids, partition, id_filter = tf.cast(lookup.ids, tf.int64), lookup.partition, lookup.id_filter
-    if lookup.layout == "padded":
+    if lookup.layout == "single":
+        shape = tf.shape(ids, tf.int64)
+        bags = tf.reshape(tf.range(tf.size(ids, tf.int64)), shape)
+    elif lookup.layout == "padded":
         shape = tf.shape(ids, tf.int64)[:-1]
         bags = tf.reshape(tf.range(tf.reduce_prod(shape)), shape)[..., None] + tf.zeros_like(ids)
     elif lookup.layout == "ragged":
@@ -70,7 +73,8 @@ def _embedding_bag(*inputs: Any, **attrs: Any) -> tf.Tensor:
 @stock_form_of("EmbeddingBagCollection")
 def _collection(*inputs: Any, **attrs: Any) -> list[tf.Tensor]:
     op = Arguments.of_call("Segops>EmbeddingBagCollection", inputs, attrs)
-    return [_look_up([op.all("tables")[table]], lookup) for table, lookup in lookups_of_op(op)]
+    results = [_look_up([op.all("tables")[table]], lookup) for table, lookup in lookups_of_op(op)]
+    return [tf.concat(results, -1)] if op.attr("concatenate") else results
 
 
 @stock_form_of("BagOfEachId")

@@ -12,7 +12,7 @@ from tensorflow.python.ops import control_flow_util
 from tf_segops._runtime import library
 from tf_segops._runtime.variables import origin_of
 
-_UPDATES_IN_PLACE = ("Segops>UpdateRows", "ResourceScatter", "ResourceSparseApply")
+_UPDATES_IN_PLACE = ("Segops>Update", "ResourceScatter", "ResourceSparseApply")
 
 
 @auto_control_deps.register_acd_resource_resolver

@@ -33,3 +33,8 @@ def gpu_table_types() -> frozenset[tf.DType]:
         if kernel.device_type == "GPU"
         for number in kernel.constraint[0].allowed_values.list.type
     )
+
+
+def is_a_cpu(device: str) -> bool:
+    """A variable that a function is passed has no device until that runs."""
+    return "CPU" in device or ("device:" not in device and _ops_run_on_the_cpu())

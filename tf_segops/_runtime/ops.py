@@ -89,7 +89,9 @@ sparse_split = _op("SparseSplit")
 unsorted_segment_join = _op("UnsortedSegmentJoin", "inputs", has_gradient=False)
 convert = _op("Convert", "data")
 plan = _op("Plan", has_gradient=False)
+hash_keys = _op("HashKeys", has_gradient=False)
 update_rows = _op("UpdateRows")
+update_tables = _op("UpdateTables")
 
 # These serve gradients.
 bag_of_each_id = _op("BagOfEachId", has_gradient=False)

@@ -27,7 +27,7 @@ def _vectorize(op: StackedOp) -> list[Stacked]:
         return _as_batch_of_indices(op)
     if (
         traits.batches_as == "bags"
-        and op.attr("layout") == "padded"
+        and op.attr("layout") in ("padded", "single")
         and stacked <= {"ids", "weights"}
     ):
         return [Stacked(_run(op, op.tensors(stacking=("ids", "weights")))[0], True)]

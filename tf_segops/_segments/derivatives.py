@@ -67,28 +67,28 @@ def _is_far_larger(grad: tf.Tensor, entries: Entries) -> bool:
 
 
 def scale_for_transposing(
-    reduction: Reduction, grad: tf.Tensor
+    entries: Entries, combiner: str, grad: tf.Tensor
 ) -> tuple[Entries, tf.Tensor, tf.Tensor | None]:
     """Restates a mean or sqrtn as a weighted sum, with the divisors in the weights or in `grad`.
 
     The third result is each entry's reciprocal divisor, if it went into the weights.
     """
-    entries, dtype, wide_type = reduction.entries, grad.dtype, compute_type(grad.dtype)
-    if reduction.combiner == "sum":
+    dtype, wide_type = grad.dtype, compute_type(grad.dtype)
+    if combiner == "sum":
         return entries, grad, None
     # Scaling segments is cheaper than scaling entries, unless they are far larger, but would round
     # a half type twice.
     if entries.weights is None and (
         entries.rows is None or (dtype is wide_type and not _is_far_larger(grad, entries))
     ):
-        divide = ops.divide_by_counts(combiner=reduction.combiner)
+        divide = ops.divide_by_counts(combiner=combiner)
         if dtype.is_complex:
             parts = (
                 divide(part(grad), entries.segment_ids) for part in (tf.math.real, tf.math.imag)
             )
             return entries, tf.complex(*parts), None
         return entries, narrow(divide(widen(grad), entries.segment_ids), dtype), None
-    reciprocals = reciprocal_divisors(entries, reduction.combiner, wide_type.real_dtype)
+    reciprocals = reciprocal_divisors(entries, combiner, wide_type.real_dtype)
     weights = scales = spread(reciprocals, entries)
     if entries.weights is not None:
         weights = tf.math.multiply_no_nan(entries.weights, scales)
@@ -96,7 +96,7 @@ def scale_for_transposing(
 
 
 def _linear(reduction: Reduction, grad: tf.Tensor) -> Gradients:
-    entries, grad, scales = scale_for_transposing(reduction, grad)
+    entries, grad, scales = scale_for_transposing(reduction.entries, reduction.combiner, grad)
     combiner, coefficients = reduction.combiner, entries.weights
     if entries.rows is None:
         if coefficients is None:

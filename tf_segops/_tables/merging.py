@@ -7,7 +7,13 @@ import tensorflow as tf
 from tf_segops._keras import stock_optimizers
 from tf_segops._runtime import junction
 from tf_segops._runtime.devices import placed_on, unusual_device
-from tf_segops._tables.slices import Slices, merge_lookups, merge_repeats
+from tf_segops._tables.slices import (
+    Slices,
+    merge_lookups,
+    merge_repeats,
+    merge_without_spares,
+    with_spare_entry,
+)
 
 
 def _merge(handle: tf.Tensor, grad: Any) -> Any:
@@ -18,4 +24,6 @@ def _merge(handle: tf.Tensor, grad: Any) -> Any:
 
 
 junction.register_merge(_merge)
-stock_optimizers.register_merge(merge_repeats)
+stock_optimizers.register_merging(
+    stock_optimizers.Merging(merge_repeats, with_spare_entry, merge_without_spares)
+)

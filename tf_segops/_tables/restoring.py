@@ -1,6 +1,6 @@
 """Restores a checkpoint whose tables were cut into other shards, or whose slots were half types."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -45,9 +45,17 @@ def _is_shard_of(variable: Any, row: tuple[int, ...]) -> bool:
     return is_shard(variable) and tuple(variable.shape[1:]) == row
 
 
-def restore_rows(owner: Restorer, saved: Sequence[Saved], variables: Sequence[Any]) -> None:
+def restore_rows(
+    owner: Restorer,
+    saved: Sequence[Saved],
+    variables: Sequence[Any],
+    convert: Callable[[Any, tf.Tensor], tf.Tensor] = lambda _, value: value,
+) -> None:
     """The rows of `saved`, one after another, become those of `variables`."""
-    if len(saved) == len(variables) == 1 and saved[0].dtype == variables[0].dtype:
+    is_alike = saved[0].dtype == variables[0].dtype and len(saved[0].shape) == len(
+        variables[0].shape
+    )
+    if len(saved) == len(variables) == 1 and is_alike:
         saved[0].restore(variables[0])
         return
     if saved[0].has_filled(variables[0]):
@@ -58,7 +66,7 @@ def restore_rows(owner: Restorer, saved: Sequence[Saved], variables: Sequence[An
     if len(saved) > 1 or len(variables) > 1:
         values = _cut(values, [variable.shape[0] for variable in variables])
     for variable, value in zip(variables, values, strict=True):
-        saved[0].fill(variable, value)
+        saved[0].fill(variable, convert(variable, value))
 
 
 def _cut(blocks: Iterable[tf.Tensor], sizes: list[int]) -> Iterator[tf.Tensor]:
@@ -125,6 +133,9 @@ class OptimizerRestorer(Restorer):
     def prepare_for_saved_slot(self, slot: Any, shape: tuple[int, ...]) -> None:
         """For an optimizer whose slots can take several shapes."""
 
+    def fit_to_slot(self, slot: Any, value: tf.Tensor) -> tf.Tensor:
+        return value
+
     def _prepare_for(self, lists: dict[str, dict[int, Saved]]) -> None:
         for items, variables in self._match_lists(lists):
             for variable in variables:
@@ -132,7 +143,7 @@ class OptimizerRestorer(Restorer):
 
     def _restore_lists(self, lists: dict[str, dict[int, Saved]]) -> None:
         for items, variables in self._match_lists(lists):
-            restore_rows(self, items, variables)
+            restore_rows(self, items, variables, self.fit_to_slot)
 
     def _match_lists(
         self, lists: dict[str, dict[int, Saved]]

@@ -5,6 +5,7 @@ it. A graph may be differentiated later, so there the op is always added, and do
 gradient comes to read its outputs.
 """
 
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -48,15 +49,24 @@ def take(
     filters = optional(segment_ids), optional(positive_weights)
     outputs = op(table.shards, without_int16(indices), *filters, result, name=None)
     if tf.executing_eagerly():
-        result._segops_rows_in_use = RowsInUse(*outputs[:3])
+        taken = getattr(result, "_segops_rows_in_use", [])
+        result._segops_rows_in_use = [*taken, ([*table.shards, indices], outputs)]
         return result
     return _ordered(outputs[0].op, result)
 
 
-def taken_for(result: tf.Tensor) -> RowsInUse | None:
-    if not tf.is_symbolic_tensor(result):
-        return getattr(result, "_segops_rows_in_use", None)
-    return next((RowsInUse(*op.outputs[:3]) for op in _takers(result)), None)
+def taken_for(result: tf.Tensor, *table_and_ids: tf.Tensor) -> RowsInUse | None:
+    """A result that several lookups share needs the table and ids of one of them."""
+    if tf.is_symbolic_tensor(result):
+        taken = [(op.inputs, op.outputs) for op in _takers(result)]
+    else:
+        taken = getattr(result, "_segops_rows_in_use", [])
+    for inputs, outputs in taken:
+        if all(map(operator.is_, table_and_ids, inputs)):
+            return RowsInUse(*outputs[:3])
+    if taken and table_and_ids:
+        raise RuntimeError("the rows that a lookup read were taken for other inputs")
+    return None
 
 
 def take_again(original: tf.Operation, copy: tf.Operation) -> None:

@@ -1,7 +1,8 @@
 """A table's sparse gradient, and the terms that it is the sum of."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import tensorflow as tf
 
@@ -13,24 +14,44 @@ from tf_segops._runtime.tapes import is_watched
 from tf_segops._segments.entries import Entries, spread, sum_by_segment
 
 
-class Term(NamedTuple):
-    """An unsummed gradient: entry i adds weights[i] * grad[segment_ids[i]] to row rows[i]."""
+class Term(Protocol):
+    """Part of a table's gradient, before its sum."""
+
+    def as_entries(self) -> "EntryTerm": ...
+
+    def factors(self) -> list[tf.Tensor]:
+        """The floats that it is made of."""
+
+
+class EntryTerm(NamedTuple):
+    """Entry i adds weights[i] * grad[segment_ids[i]] to row rows[i]."""
 
     grad: tf.Tensor
     entries: Entries
 
     @staticmethod
-    def of(grad: tf.IndexedSlices) -> "Term":
+    def of(grad: tf.IndexedSlices) -> "EntryTerm":
         rows = without_int16(as_ids(grad.indices))
-        return Term(grad.values, Entries(Entries(rows, None).numbers(), None, rows))
+        return EntryTerm(grad.values, Entries(Entries(rows, None).numbers(), None, rows))
+
+    def as_entries(self) -> "EntryTerm":
+        return self
+
+    def factors(self) -> list[tf.Tensor]:
+        return [self.grad, *optional(self.entries.weights)]
+
+
+_PARTS = ("_values", "_indices", "_dense_shape")  # Of IndexedSlices.
 
 
 class Slices(tf.IndexedSlices):  # type: ignore[misc]
     """A sparse gradient with sorted, unique rows. Our kernels make it dense: stock's are slow."""
 
-    # In a graph, it is the sum of these over `divisor`. An update that takes them spares that sum.
-    terms: tuple[Term, ...] = ()
-    divisor: Any = None
+    # Until its values have been computed, it is the sum of these over `divisor`. An update that
+    # takes them spares that sum.
+    terms: Sequence[Term] = ()
+    divisor: tf.Tensor | None = None
+
     _postponed: tuple[tf.DType, Callable[[], tf.IndexedSlices]] | None = None
     # In a graph, builds the dense gradient from what the sparse one is built from, so that the
     # sparse one need not run.
@@ -42,18 +63,36 @@ class Slices(tf.IndexedSlices):  # type: ignore[misc]
         return self
 
     @staticmethod
-    def postponed(dtype: tf.DType, build: Callable[[], tf.IndexedSlices]) -> "Slices":
+    def postponed(
+        dtype: tf.DType, terms: Sequence[Term], build: Callable[[], tf.IndexedSlices]
+    ) -> "Slices":
         """Built when its rows or values are first read, which an update from terms never does."""
+        is_eager, by_graph = tf.executing_eagerly(), {}
+
+        def built() -> tf.IndexedSlices:
+            # What a branch has built cannot be used outside it.
+            graph = None if is_eager else tf.compat.v1.get_default_graph()
+            if graph not in by_graph:
+                with tf.init_scope() if is_eager else contextlib.nullcontext():
+                    by_graph[graph] = build()
+            return by_graph[graph]
+
         slices: Slices = Slices.__new__(Slices)
-        slices._postponed = dtype, build
+        slices._postponed, slices.terms = (dtype, built), terms
         return slices
 
     def __getattr__(self, name: str) -> Any:
-        if name not in ("_values", "_indices", "_dense_shape") or self._postponed is None:
+        if name not in _PARTS or self._postponed is None:
             raise AttributeError(name)
-        built, self._postponed = self._postponed[1](), None
-        super().__init__(built.values, built.indices, built.dense_shape)
-        return getattr(self, name)
+        part = getattr(self._postponed[1](), name)
+        if not tf.is_symbolic_tensor(part):
+            self.terms = ()
+        return part
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _PARTS:  # Some programs edit a gradient in place.
+            self.__dict__.update(terms=(), _rebuild=None)
+        super().__setattr__(name, value)
 
     @property
     def dtype(self) -> tf.DType:
@@ -64,12 +103,13 @@ class Slices(tf.IndexedSlices):  # type: ignore[misc]
         wide_type = compute_type(self.dtype)
         divisor = cast(tf.convert_to_tensor(divisor, dtype_hint=wide_type), wide_type)
 
-        def divide() -> tf.IndexedSlices:
+        def divide() -> Slices:
             values = narrow(widen(self.values) / divisor, self.dtype)
-            return tf.IndexedSlices(values, self.indices, self.dense_shape)
+            return Slices(values, self.indices, self.dense_shape)
 
-        result = Slices.postponed(self.dtype, divide)
-        result.terms = self.terms
+        if not self.terms or divisor.shape.rank != 0 or is_watched([divisor]):
+            return divide()
+        result = Slices.postponed(self.dtype, self.terms, divide)
         result.divisor = divisor if self.divisor is None else self.divisor * divisor
         return result
 
@@ -104,7 +144,7 @@ def transposed_sum(
         if len(shards) == 1:
             slices[0].with_dense_form(lambda: ops.transposed_sum()(*inputs))
             if entries.weights is None or entries.weights.shape.rank == 1:
-                slices[0].summing([Term(grad, entries)])
+                slices[0].summing([EntryTerm(grad, entries)])
         return slices
     dense = ops.transposed_sum()(*inputs)
     if len(shards) == 1:
@@ -113,7 +153,7 @@ def transposed_sum(
 
 
 def merge_repeats(grad: tf.IndexedSlices) -> Slices:
-    return grad if isinstance(grad, Slices) else sum_terms([Term.of(grad)], grad.dense_shape)
+    return grad if isinstance(grad, Slices) else sum_terms([EntryTerm.of(grad)], grad.dense_shape)
 
 
 def merge_lookups(grad: tf.IndexedSlices) -> Slices:
@@ -126,6 +166,21 @@ def merge_lookups(grad: tf.IndexedSlices) -> Slices:
     return merged
 
 
+def with_spare_entry(grad: tf.IndexedSlices) -> tf.IndexedSlices:
+    """TensorFlow crashes when it sums sparse gradients that are empty on every replica."""
+    rows = without_int16(as_ids(grad.indices))
+    spare_row = tf.zeros(tf.concat([[1], tf.shape(grad.values)[1:]], 0), grad.values.dtype)
+    values = tf.concat([grad.values, spare_row], 0)
+    return tf.IndexedSlices(values, tf.concat([rows, [rows.dtype.min]], 0), grad.dense_shape)
+
+
+def merge_without_spares(grad: tf.IndexedSlices) -> Slices:
+    values, entries = EntryTerm.of(grad)
+    is_spare = tf.equal(grad.indices, grad.indices.dtype.min)
+    kept = entries.replace(segment_ids=tf.where(is_spare, as_int64(-1), entries.segment_ids))
+    return sum_terms([EntryTerm(values, kept)], grad.dense_shape)
+
+
 def sum_terms(terms: Sequence[Term], dense_shape: tf.Tensor | None) -> Slices:
     grad, entries = concatenate(terms)
     num_rows = tf.int64.max if dense_shape is None else dense_shape[0]
@@ -134,7 +189,8 @@ def sum_terms(terms: Sequence[Term], dense_shape: tf.Tensor | None) -> Slices:
     return Slices(*sums, dense_shape).summing(terms)
 
 
-def concatenate(terms: Sequence[Term]) -> Term:
+def concatenate(parts: Sequence[Term]) -> EntryTerm:
+    terms = [part.as_entries() for part in parts]
     if len(terms) == 1:
         return terms[0]
     is_weighted = any(entries.weights is not None for _, entries in terms)
@@ -151,7 +207,7 @@ def concatenate(terms: Sequence[Term]) -> Term:
     merged = Entries(
         tf.concat(ids, 0), start, tf.concat(rows, 0), tf.concat(weights, 0) if is_weighted else None
     )
-    return Term(tf.concat([term.grad for term in terms], 0), merged)
+    return EntryTerm(tf.concat([term.grad for term in terms], 0), merged)
 
 
 def slices_per_shard(shards: list[tf.Tensor], values: tf.Tensor, rows: tf.Tensor) -> list[Slices]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_segops._lookup.collection import Feature
 from tf_segops._lookup.layouts import ids_from_lists
 from tf_segops._runtime.arguments import TensorLike, as_ids, as_tensor, from_value
 from tf_segops._runtime.library import build_info
@@ -49,7 +50,7 @@ def integer_ids(ids: TensorLike, num_rows: int | None = None) -> Any:
         with tf.control_dependencies([tf.debugging.assert_less(ids, _LAST_EXACT_FLOAT, message)]):
             ids = tf.identity(ids)
     if ids.dtype is tf.string:
-        raise TypeError("ids must be integers, got strings: look them up or hash them first")
+        raise TypeError("ids must be integers, got strings: look them up, or pass keys='hashed'")
     if ids.dtype is tf.float16 or ids.dtype is tf.bfloat16:
         raise TypeError(
             f"ids must be integers, got {ids.dtype.name}, which has rounded any large ones: start "
@@ -58,8 +59,40 @@ def integer_ids(ids: TensorLike, num_rows: int | None = None) -> Any:
     return ids if ids.dtype in (tf.int16, tf.int32, tf.int64) else tf.cast(ids, tf.int64)
 
 
-def with_bag_axis(value: Any) -> Any:
-    """One id or weight for each example is a bag of one."""
+def check_key_type(dtype: tf.DType) -> None:
+    if not (dtype.is_integer or dtype is tf.string):
+        raise TypeError(
+            f"keys must be integers or strings, got {dtype.name}, which may have rounded them: "
+            "start the model with a keras.Input of their dtype"
+        )
+
+
+def as_keys(keys: TensorLike) -> Any:
+    if not isinstance(keys, (tf.RaggedTensor, tf.SparseTensor)):
+        keys = as_ids(keys)
+    elif keys.dtype is tf.float32 and keys.values.shape.num_elements() == 0:
+        keys = tf.cast(keys, tf.int64)  # Bags built from empty lists hold float32.
+    check_key_type(keys.dtype)
+    return keys if keys.dtype in (tf.int32, tf.int64, tf.string) else tf.cast(keys, tf.int64)
+
+
+def arrange_bags(feature: Feature) -> None:
+    """Ids with one axis are bags of one."""
+    is_flat = isinstance(feature.ids, tf.Tensor) and feature.ids.shape.rank == 1
+    if feature.combiner is None:
+        feature.ids, feature.weights = map(_without_gaps, (feature.ids, feature.weights))
+    elif is_flat and feature.weights is None:
+        feature.combiner = None
+    else:
+        feature.ids, feature.weights = map(_with_bag_axis, (feature.ids, feature.weights))
+
+
+def _without_gaps(value: Any) -> Any:
+    """A row for each of sparse ids is a ragged result."""
+    return tf.RaggedTensor.from_sparse(value) if isinstance(value, tf.SparseTensor) else value
+
+
+def _with_bag_axis(value: Any) -> Any:
     if value is None or isinstance(value, tf.RaggedTensor):
         return value
     value = value if isinstance(value, tf.SparseTensor) else as_tensor(value)
@@ -83,8 +116,11 @@ def with_bag_axis(value: Any) -> Any:
 def should_compile(ids: Iterable[Any] = ()) -> bool:
     """Whether Keras may use XLA, as it does unasked where it sees a GPU.
 
-    Not there without GPU kernels, nor for ragged or sparse ids, whose every batch has another size.
+    Not there without GPU kernels, nor for strings, nor for ragged or sparse ids, whose every batch
+    has another size.
     """
     if not tf.config.get_visible_devices("GPU"):
         return True
-    return bool(build_info()["cuda_targets"]) and not any(x.ragged or x.sparse for x in ids)
+    return bool(build_info()["cuda_targets"]) and not any(
+        x.ragged or x.sparse or x.dtype == "string" for x in ids
+    )

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from tf_segops._gather.gather_nd import gather_nd
 from tf_segops._keras import keras
+from tf_segops._runtime.arguments import as_ids
 from tf_segops._sparse.reduce import reduce_max
 
 
@@ -45,18 +46,43 @@ def _values_at(mask: tf.SparseTensor, indices: tf.Tensor) -> tf.Tensor:
         return tf.identity(mask.values)
 
 
-def mask_of_bags(ids: Any, mask: Any, padding_id: int | None) -> Any:
-    """A sequence of bags has a mask, which is false for a bag of only masked ids and padding."""
-    if (mask is None and padding_id is None) or (_rank(ids) or 0) < 3:
+def is_not_padding(ids: Any, padding_id: int) -> Any:
+    """Among strings, padding is the empty one."""
+    if isinstance(ids, keras.KerasTensor):
+        return keras.KerasTensor(ids.shape, "bool", sparse=ids.sparse, ragged=ids.ragged)
+    if isinstance(ids, tf.SparseTensor):
+        return ids.with_values(is_not_padding(ids.values, padding_id))
+    ids = ids if isinstance(ids, tf.RaggedTensor) else as_ids(ids)
+    if ids.dtype is tf.string:
+        return tf.not_equal(ids, "")
+    return tf.not_equal(tf.cast(ids, tf.int64), padding_id)
+
+
+def _kept_ids(ids: Any, mask: Any, padding_id: int | None) -> Any:
+    """A mask with an element for each id."""
+    if isinstance(ids, keras.KerasTensor):
+        return is_not_padding(ids, 0)  # Only its shape counts.
+    kept = is_not_padding(ids, padding_id or 0)
+    flags = tf.cast(kept, tf.int64)
+    if padding_id is None:
+        flags = (
+            flags.with_values(tf.ones_like(flags.values))
+            if isinstance(flags, tf.SparseTensor)
+            else tf.ones_like(flags)
+        )
+    return tf.cast(apply_mask(flags, mask, 0), tf.bool)
+
+
+def mask_of_rows(ids: Any, mask: Any, padding_id: int | None, combiner: str | None) -> Any:
+    """A sequence of results has a mask, which is false where every id is masked or padding."""
+    sequence_rank = 2 if combiner is None else 3
+    if (mask is None and padding_id is None) or (_rank(ids) or 0) < sequence_rank:
         return None
+    if combiner is None:
+        kept = _kept_ids(ids, mask, padding_id)
+        return tf.RaggedTensor.from_sparse(kept) if isinstance(kept, tf.SparseTensor) else kept
     if padding_id is not None:
-        if isinstance(ids, keras.KerasTensor):
-            return keras.ops.any(keras.ops.not_equal(keras.ops.cast(ids, "int64"), padding_id), -1)
-        ids = apply_mask(tf.cast(ids, tf.int64), mask, padding_id)
-        if isinstance(ids, tf.SparseTensor):
-            mask = ids.with_values(tf.not_equal(ids.values, padding_id))
-        else:
-            mask = tf.not_equal(ids, padding_id)
+        mask = _kept_ids(ids, mask, padding_id)
     if isinstance(mask, tf.SparseTensor):
         return reduce_max(tf.cast(mask, tf.int32), -1) > 0
     if _masks_bags(ids, mask):

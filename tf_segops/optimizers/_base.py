@@ -86,6 +86,7 @@ class SparseOptimizer(OptimizerRestorer, Hooks):
         self._slots()[self.key_of(reference_variable), name] = slot
         return slot
 
+    @tf.autograph.experimental.do_not_convert
     def apply(self, grads: list[Any], trainable_variables: list[Any] | None = None) -> None:
         if self.gradient_accumulation_steps:
             grads = [None if grad is None else as_dense(grad) for grad in grads]
@@ -137,26 +138,25 @@ class SparseOptimizer(OptimizerRestorer, Hooks):
                 self._decay(variable, rate)
             slots = [self._slot(variable, name).value for name in rule.slots]
             grad = self._prepare_gradient(grad, variable, rate)
-            updates.append(Update(grad, variable, slots, self._rounding_counter(variable, 0)))
+            updates.append(Update(grad, variable, slots, 2 * self.index_of(variable)))
         for rule, rate, updates in groups.values():
-            run_updates(rule, self._step_sizes(rule, rate), updates)
+            step = self._step_for_rounding(updates[0].variable)
+            run_updates(rule, self._step_sizes(rule, rate), updates, step)
 
     def _decay(self, variable: Any, learning_rate: Any) -> None:
         """Of every row, as in Keras."""
         if not self.has_weight_decay(variable):
             return
-        counter = self._rounding_counter(variable, 1)
-        dtype = variable.dtype if counter is None else tf.float32
+        step = self._step_for_rounding(variable)
+        dtype = variable.dtype if step is None else tf.float32
         decay, rate = (as_scalar(x, dtype) for x in (self.weight_decay, learning_rate))
-        if counter is None:
+        if step is None:
             variable.assign_sub(variable * decay * rate)
         else:
-            update = Update(tf.convert_to_tensor(variable), variable, [], counter)
-            run_updates(Rule("sgd"), [decay * rate], [update])
+            stream = 2 * self.index_of(variable) + 1
+            update = Update(tf.convert_to_tensor(variable), variable, [], stream)
+            run_updates(Rule("sgd"), [decay * rate], [update], step)
 
-    def _rounding_counter(self, variable: Any, turn: int) -> tf.Tensor | None:
-        """`turn` tells apart the updates of one variable in one step."""
-        if not _is_rounded_at_random(variable):
-            return None
-        stream = 2 * self.index_of(variable) + turn
-        return keras.ops.cast(self.iterations, "float64") + float(stream << 32)
+    def _step_for_rounding(self, variable: Any) -> tf.Tensor | None:
+        is_random = _is_rounded_at_random(variable)
+        return keras.ops.cast(self.iterations, "float64") if is_random else None

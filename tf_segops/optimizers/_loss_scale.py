@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_segops._keras.optimizer_hooks import LossScaleHooks
-from tf_segops._runtime.arguments import compute_type, optional
+from tf_segops._runtime.arguments import compute_type
 from tf_segops._tables.restoring import OptimizerRestorer
 from tf_segops._tables.slices import Slices, sum_terms, values_of
 from tf_segops.optimizers._rules import serializable
@@ -36,10 +36,12 @@ class LossScaleOptimizer(OptimizerRestorer, LossScaleHooks):
         if not unsummed:
             return check(others)
         terms = [term for grad in unsummed for term in grad.terms]
-        factors = {x.ref(): x for t in terms for x in (t.grad, *optional(t.entries.weights))}
+        factors = {x.ref(): x for t in terms for x in t.factors()}
+        if tf.executing_eagerly():
+            return check([*others, *factors.values()]) or check(list(map(values_of, grads)))
         # What is not finite may belong to an empty bag, and so to no row.
         return tf.cond(
             check([*others, *factors.values()]),
             lambda: tf.constant(True),
-            lambda: check(others + [sum_terms(g.terms, g.dense_shape).values for g in unsummed]),
+            lambda: check(others + [sum_terms(g.terms, None).values for g in unsummed]),
         )

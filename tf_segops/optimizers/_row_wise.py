@@ -1,5 +1,6 @@
 """Adagrad with one accumulator a row, and how it tells tables from other variables."""
 
+import functools
 from typing import Any
 
 import tensorflow as tf
@@ -53,6 +54,7 @@ class RowWiseAdagrad(Adagrad):
         kinds: dict[Any, bool] = self.__dict__.setdefault("_kinds", {})
         return kinds
 
+    @tf.autograph.experimental.do_not_convert
     def apply(self, grads: list[Any], trainable_variables: list[Any] | None = None) -> None:
         variables = self.trained_variables() if trainable_variables is None else trainable_variables
         variables, kinds = list(variables), self._first_kinds()
@@ -78,22 +80,36 @@ class RowWiseAdagrad(Adagrad):
         with self.beside(variable):
             change_shape(self._slot(variable, "accumulator"), shape, initializer)
 
+    def add_variable_from_reference(
+        self, reference_variable: Any, name: str | None = None, initializer: Any = "zeros"
+    ) -> Any:
+        slot = super().add_variable_from_reference(reference_variable, name, initializer)
+        if name == "accumulator" and len(reference_variable.shape) > 1:
+            # Keras's loaders, and optimizers that wrap this one, assign to each slot in turn.
+            slot.assign = functools.partial(self._load, slot)
+        return slot
+
+    def _load(self, slot: Any, value: Any) -> Any:
+        value = keras.ops.convert_to_tensor(value, slot.dtype)
+        self.prepare_for_saved_slot(slot, tuple(value.shape))
+        return type(slot).assign(slot, self.fit_to_slot(slot, value))
+
     def prepare_for_saved_slot(self, slot: Any, shape: tuple[int, ...]) -> None:
         if len(shape) == len(slot.shape):
             return
         for variable in self.trained_variables():
-            is_own = self._has_slot(variable, "accumulator") and slot is self._slot(
-                variable, "accumulator"
-            )
-            # A function that was traced since would go on with the old storage.
-            if is_own and self.key_of(variable) not in self._first_kinds():
+            is_open = not _is_table(variable) and self.key_of(variable) not in self._first_kinds()
+            if is_open and self._slots().get((self.key_of(variable), "accumulator")) is slot:
                 self._reshape(variable, tuple(variable.shape[: len(shape)]))
 
-    def load_own_variables(self, store: Any) -> None:
-        if len(store.keys()) == len(self.variables):
-            for index, slot in enumerate(self.variables):
-                self.prepare_for_saved_slot(slot, store[str(index)].shape)
-        super().load_own_variables(store)
+    def fit_to_slot(self, slot: Any, value: tf.Tensor) -> tf.Tensor:
+        """Once a variable's kind is settled, accumulators of the other kind are converted."""
+        if len(slot.shape) == 1 < len(value.shape):
+            return tf.reduce_mean(value, range(1, len(value.shape)))
+        if len(value.shape) == 1 < len(slot.shape):
+            column = tf.reshape(value, [-1] + [1] * (len(slot.shape) - 1))
+            return tf.broadcast_to(column, [len(value), *slot.shape[1:]])
+        return value
 
     def set_weights(self, weights: list[Any]) -> None:
         for slot, weight in zip(self.variables, weights, strict=False):

@@ -94,16 +94,16 @@ class ScatterKernel : public Kernel {
     TableInput variable;
     PartialShape row;
     int64_t cols;
-    SEGOPS_TRY(variable.OpenForUpdate(call, variable_, updates.dtype(), updates.dtype()));
+    SEGOPS_TRY(variable.OpenForUpdate(call, variable_, 1, updates.dtype(), updates.dtype()));
     SEGOPS_TRY(RowShape("the variable", variable.Dims(), &row));
     SEGOPS_TRY(CountElements("the row shape", row.dims, &cols));
 
     const T step_size = node().def.op() == "ResourceScatterSub" ? 1 : -1;
     UpdateRule sgd;
     SEGOPS_TRY(UpdateRules::Find(Sgd::kName, &sgd));
-    RowUpdate update{
-        sgd, &step_size, {}, rows, MatrixOf(updates, rows.size, cols), variable.Writable(0, cols),
-        {}};
+    RowUpdate update{{sgd, &step_size, {}, variable.Writable(0, cols), {}},
+                     rows,
+                     MatrixOf(updates, rows.size, cols)};
     Buffer<T> filled;
     Buffer<int64_t> zeros;
     if (updates.dims() > 0) {

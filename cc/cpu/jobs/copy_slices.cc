@@ -22,7 +22,7 @@ HWY_INLINE void CopySlice(const char* slice, int64_t bytes, char* target) {
 
 template <int64_t kBytes, bool kExact, bool kPrefetches>
 void CopySlices(const char* __restrict params, const int64_t* __restrict slices, int64_t count,
-                int64_t any_bytes, char* __restrict out) {
+                int64_t any_bytes, char* __restrict out, int64_t out_stride) {
   const int64_t bytes = kExact ? kBytes : any_bytes;
   const int64_t distance = kBytes == 0 ? 8 : kLookahead;
   const int64_t prefetched = std::min<int64_t>(bytes, 16 * kCacheLine);
@@ -34,7 +34,7 @@ void CopySlices(const char* __restrict params, const int64_t* __restrict slices,
     if (!kExact) hwy::Prefetch(slice + prefetched - 1);
   };
   const auto copy = [&](int64_t i) {
-    char* target = out + i * bytes;
+    char* target = out + i * out_stride;
     if (HWY_UNLIKELY(slices[i] < 0)) return static_cast<void>(std::memset(target, 0, bytes));
     CopySlice<kBytes, kExact>(params + slices[i] * bytes, bytes, target);
   };

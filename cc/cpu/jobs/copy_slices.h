@@ -6,7 +6,7 @@ namespace segops {
 
 // Copies slice slices[i] of `params` to slice i of `out`, or zeros where that number is negative.
 using SliceCopier = void (*)(const char* params, const int64_t* slices, int64_t count,
-                             int64_t slice_bytes, char* out);
+                             int64_t slice_bytes, char* out, int64_t out_stride);
 
 // `num_slices` are those picked from, whose size says whether to prefetch.
 SliceCopier SliceCopierFor(int64_t slice_bytes, int64_t num_slices);

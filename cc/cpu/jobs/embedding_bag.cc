@@ -3,7 +3,9 @@
 #include "cc/core/checks.h"
 #include "cc/cpu/engine.h"
 #include "cc/cpu/grouping/grouping.h"
+#include "cc/cpu/jobs/copy_slices.h"
 #include "cc/cpu/reduce/reduce.h"
+#include "cc/cpu/runtime/items.h"
 #include "cc/cpu/runtime/ranges.h"
 
 namespace segops {
@@ -31,7 +33,7 @@ Status FindOffsets(CpuContext& context, const Bags& bags, OwnedPlan* plan) {
   if (bags.layout == Bags::Layout::kRagged) {
     IndexKernelsFor(context.isa()).to_int64(bags.partition, 0, size, offsets);
   } else {
-    const int64_t length = bags.ids.shape.back();
+    const int64_t length = bags.padded_length();
     for (int64_t bag = 0; bag < size; ++bag) offsets[bag] = bag * length;
   }
   return {};
@@ -93,10 +95,44 @@ Status FilterAs(CpuContext& context, const Bags& bags, Span<const int64_t> offse
   });
 }
 
+// Bags of one id, whatever their combiner, are copies of rows.
+Status CopyRows(CpuContext& context, const Bags& bags, const Table& table, Matrix out) {
+  const IndexKernels& kernels = IndexKernelsFor(context.isa());
+  const ArrayKeys ids(context.isa(), bags.ids, table.rows);
+  const int64_t bytes = out.row_bytes();
+  // Even a small table is prefetched, since others have passed through the cache.
+  const SliceCopier copy = SliceCopierFor(bytes, std::numeric_limits<int64_t>::max());
+  const auto copy_block = [&](int64_t first, const int64_t* rows, int64_t count) {
+    KeyBlock kept;
+    if (bags.filter.keeps_all()) {
+      if (!kernels.all_below(rows, count, table.rows)) return false;
+    } else {
+      const EntryFilter filter = bags.filter;
+      bool valid = true;
+      for (int64_t i = 0; i < count; ++i) {
+        const bool keeps = filter.Keeps<float>(rows[i], nullptr, i);
+        valid &= !keeps | InRange(rows[i], table.rows);
+        kept[i] = rows[i] | (int64_t{keeps} - 1);
+      }
+      if (!valid) return false;
+      rows = kept;
+    }
+    copy(table.data, rows, count, bytes, out.row(first), bytes + out.gap);
+    return true;
+  };
+  return ForEachRange(context, out.rows, bytes + kEntryOverhead, [&](int64_t begin, int64_t end) {
+    return ids.ForEachBlock(begin, end, copy_block) ? Status() : BadValue();
+  });
+}
+
 Status LookUp(CpuContext& context, const Bags& bags, const Reduction& reduction, const Table& table,
               Matrix out) {
   if (bags.default_id && (*bags.default_id < 0 || *bags.default_id >= table.rows)) {
     return BadValue();
+  }
+  if (bags.has_one_id_each() && !bags.weights.present() && !bags.default_id &&
+      !reduction.max_norm && table.shards.empty() && table.encoding == Encoding::kPlain) {
+    return CopyRows(context, bags, table, out);
   }
   OwnedPlan plan(bags.ids, bags.weights), kept;
   SEGOPS_TRY(bags.layout == Bags::Layout::kSparse
@@ -138,6 +174,17 @@ Status CpuEngine::EmbeddingBag(const Bags& bags, const Reduction& reduction, con
   SEGOPS_TRY(CheckReduction(reduction, table.dtype, bags.weights.element_size));
   const auto check = [&] { return CheckBags(bags, table.rows); };
   return out.empty() ? check() : Explain(LookUp(context_, bags, reduction, table, out), check);
+}
+
+Status CpuEngine::LookUpFeatures(Span<const FeatureLookup> features) {
+  const auto cost = [&](int64_t i) {
+    const auto& feature = features[i];
+    return (feature.bags.ids.size + feature.out.rows) * (feature.out.row_bytes() + kEntryOverhead);
+  };
+  return ForEachItem(context_, features.size(), cost, [&](CpuContext& context, int64_t i) {
+    const auto& [name, bags, combiner, table, out] = features[i];
+    return Naming(name, CpuEngine(context).EmbeddingBag(bags, {combiner}, table, out));
+  });
 }
 
 Status CpuEngine::BagOfEachId(const Bags& bags, int64_t* bag_numbers) {

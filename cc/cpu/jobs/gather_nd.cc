@@ -62,7 +62,7 @@ Status GatherAlongAxis(CpuContext& context, const AxisGather& gather, const char
           outer = 0;
           indices += picks;
         }
-        copy(params, slices, count, bytes, out + begin * bytes);
+        copy(params, slices, count, bytes, out + begin * bytes, bytes);
       }
       return Status();
     });
@@ -89,10 +89,10 @@ Status CpuEngine::GatherSlices(const GatherSpec& spec, const char* params, int64
                            spec.params_shape.first(spec.batch_dims + spec.indices.shape.back()),
                            &num_slices));
   const SliceCopier copy = SliceCopierFor(slice_bytes, num_slices);
-  return ForEachSlice(context_, spec, slice_bytes,
-                      [&](int64_t first, const int64_t* slices, int64_t count) {
-                        copy(params, slices, count, slice_bytes, out + first * slice_bytes);
-                      });
+  return ForEachSlice(
+      context_, spec, slice_bytes, [&](int64_t first, const int64_t* slices, int64_t count) {
+        copy(params, slices, count, slice_bytes, out + first * slice_bytes, slice_bytes);
+      });
 }
 
 }  // namespace segops

@@ -1,6 +1,8 @@
+#include "cc/cpu/jobs/update_rows.h"
+
 #include "cc/core/checks.h"
 #include "cc/cpu/engine.h"
-#include "cc/cpu/grouping/grouping.h"
+#include "cc/cpu/grouping/first_sight.h"
 #include "cc/cpu/reduce/reduce.h"
 #include "cc/cpu/runtime/ranges.h"
 
@@ -17,55 +19,67 @@ bool AllRowsBelow(CpuContext& context, const SegmentPlan& plan, int64_t limit) {
 
 }  // namespace
 
-Status CpuEngine::UpdateRows(const RowUpdate& update) {
+Status GroupedUpdate::Group(CpuContext& context, const SegmentEntries& entries,
+                            int64_t num_segments, int64_t num_rows) {
+  plan_ = OwnedPlan(entries.segment_ids, entries.weights);
+  const ArrayKeys keys(context.isa(), entries.rows, num_rows, entries.segment_ids);
+  SEGOPS_TRY(GroupInAnyOrder(context, keys, &plan_, &rows_, num_segments));
+  // Without segment ids, grouping has dropped any negative rows.
+  const bool valid = entries.segment_ids.present() ? AllRowsBelow(context, plan_, num_segments)
+                                                   : plan_.num_entries() == keys.size();
+  return valid ? Status() : BadValue();
+}
+
+Status GroupedUpdate::Apply(CpuContext& context, const ConstMatrix& grads,
+                            const UpdateTarget& target) const {
   // Sums of this size are still in cache when the update reads them.
   constexpr int64_t kBlockBytes = 64 << 10;
-  const ConstMatrix& grads = update.grads;
-  const IndexArray& segment_ids = update.segment_ids;
-  const auto check = [&] {
-    if (!segment_ids.present()) return CheckInRange(update.rows, update.variable.rows);
-    return CheckEntries({segment_ids, update.rows}, grads.rows, update.variable.rows);
-  };
-  SEGOPS_TRY(CheckReduction({}, grads.dtype, update.weights.element_size));
-  if (grads.empty() || update.rows.size == 0) return check();
-
-  // Every row and id is checked before anything is written. Grouping drops negative rows.
-  OwnedPlan plan(segment_ids, update.weights);
-  Buffer<int64_t> rows;
-  const ArrayKeys keys(context_.isa(), update.rows, update.variable.rows, segment_ids);
-  SEGOPS_TRY(Explain(GroupDistinct(context_, keys, &plan, &rows, grads.rows), check));
-  if (segment_ids.present() ? !AllRowsBelow(context_, plan, grads.rows)
-                            : plan.num_entries() < keys.size()) {
-    return check();
-  }
-
-  const UpdateKernels kernels = UpdateKernelsFor(context_.isa(), grads.dtype, update.rule);
-  const DotKernel dot = FloatDotKernel(context_.isa(), grads.dtype);
-  const bool merges = plan.rows.present() || rows.size() < keys.size();
+  if (grads.empty() || rows_.size() == 0) return {};
+  const UpdateKernels kernels = UpdateKernelsFor(context.isa(), grads.dtype, target.rule);
+  const DotKernel dot = FloatDotKernel(context.isa(), grads.dtype);
+  const bool merges = plan_.rows.present() || plan_.weights.present() || grads.gap != 0 ||
+                      rows_.size() < plan_.num_entries();
   const int64_t block_rows = std::max<int64_t>(kBlockBytes / grads.row_bytes(), 1);
-  const int64_t cost = (2 + update.rule.slots) * grads.row_bytes() / 2 + kEntryOverhead;
-  return ForEachSegmentRange(context_, plan.offsets, cost, [&](int64_t first, int64_t last) {
-    if (!merges && !update.rule.has_row_slot) {
-      kernels.apply(update, rows.data() + first, grads.row(first), last - first);
+  const int64_t cost = UpdateCost(target);
+  return ForEachSegmentRange(context, plan_.offsets, cost, [&](int64_t first, int64_t last) {
+    if (!merges && !target.rule.has_row_slot) {
+      kernels.apply(target, rows_.data() + first, grads.row(first), last - first);
       return Status();
     }
     Buffer<char> sums;
-    SEGOPS_TRY(sums.Allocate(context_, std::min(block_rows, last - first), grads.row_bytes()));
+    SEGOPS_TRY(sums.Allocate(context, std::min(block_rows, last - first), grads.row_bytes()));
     for (; first < last; first += block_rows) {
       const int64_t count = std::min(block_rows, last - first);
       if (merges) {
-        const SegmentPlan part{plan.offsets.from(first).first(count + 1), plan.rows, plan.weights};
-        SEGOPS_TRY(SumSegmentsHere(context_, part, {grads},
-                                   {grads.dtype, sums.data(), count, grads.cols}));
+        const SegmentPlan part{plan_.offsets.from(first).first(count + 1), plan_.rows,
+                               plan_.weights};
+        SEGOPS_TRY(
+            SumSegmentsHere(context, part, {grads}, {grads.dtype, sums.data(), count, grads.cols}));
       }
-      if (update.rule.has_row_slot) {
-        kernels.apply_to_rows(update, dot, &rows[first], merges ? sums.data() : grads.row(first),
+      if (target.rule.has_row_slot) {
+        kernels.apply_to_rows(target, dot, &rows_[first], merges ? sums.data() : grads.row(first),
                               count, sums.data());
       }
-      kernels.apply(update, &rows[first], sums.data(), count);
+      kernels.apply(target, &rows_[first], sums.data(), count);
     }
     return Status();
   });
+}
+
+int64_t UpdateCost(const UpdateTarget& target) {
+  return (2 + target.rule.slots) * target.variable.row_bytes() / 2 + kEntryOverhead;
+}
+
+Status CpuEngine::UpdateRows(const RowUpdate& update) {
+  const SegmentEntries entries{update.segment_ids, update.rows, update.weights};
+  const int64_t num_segments = update.grads.rows, num_rows = update.variable.rows;
+  SEGOPS_TRY(CheckReduction({}, update.grads.dtype, update.weights.element_size));
+  GroupedUpdate grouped;
+  SEGOPS_TRY(Explain(grouped.Group(context_, entries, num_segments, num_rows), [&] {
+    return update.segment_ids.present() ? CheckEntries(entries, num_segments, num_rows)
+                                        : CheckInRange(update.rows, num_rows);
+  }));
+  return grouped.Apply(context_, update.grads, update);
 }
 
 }  // namespace segops

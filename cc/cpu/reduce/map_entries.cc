@@ -20,7 +20,7 @@ Status SpreadOverEntries(CpuContext& context, const Keys& keys, const char* per_
     if (!all_kept && *std::max_element(segments, segments + count) >= keys.limit()) return false;
     if (gathers) {
       alignas(64) char spread[kRunBytes];
-      copy(per_segment, segments, count, row_bytes, spread);
+      copy(per_segment, segments, count, row_bytes, spread, row_bytes);
       write(first * out.cols, count * out.cols, spread);
     }
     for (int64_t i = 0; !gathers && i < count; ++i) {

@@ -39,8 +39,9 @@ struct Job {
     // Integer means and complex products have no SIMD kernel: they accumulate wide throughout.
     const bool has_kernel =
         IsFloat(table.dtype) || (IsInteger(table.dtype) && !Divides(reduction.combiner));
-    scalars = format.contiguous_scalars =
-        table.cols == 1 && !format.weighted && !plan.rows.present() && table.shards.empty();
+    scalars = format.contiguous_scalars = table.cols == 1 && !format.weighted &&
+                                          !plan.rows.present() && table.shards.empty() &&
+                                          table.gap == 0;
     if (has_kernel) {
       kernel =
           (IsFloat(table.dtype) ? FloatReduceKernel : IntegerReduceKernel)(context.isa(), format);
@@ -111,7 +112,7 @@ class Reducer {
       const int64_t piece[] = {begin, std::min(begin + job_.piece_entries, end)};
       SEGOPS_TRY(Load(piece[0], piece[1]));
       if (job_.kernel) {
-        job_.kernel({piece, 1, addresses_, weights_, nullptr, cols, partial_.data(), true});
+        job_.kernel({piece, 1, addresses_, weights_, nullptr, cols, partial_.data(), cols, true});
         job_.wide.add_partial(wide_row, partial_.data(), cols);
       } else if (job_.scalars) {
         job_.wide.fold_runs(wide_row, piece, 1, job_.table.data);
@@ -207,7 +208,7 @@ class Reducer {
     Compute room[kBatchSegments];
     const Compute* divisors = FindDivisors(first, last, room);
     job_.kernel({offsets_ + first, last - first, addresses_, weights_, divisors, out.cols,
-                 out.row(first), false});
+                 out.row(first), out.cols + out.gap / SizeOf(out.dtype), false});
     if (divisors == nullptr) return;
     FillGaps({}, out.slice(first, last - first),
              [divisors](int64_t s) { return divisors[s] == 0; });

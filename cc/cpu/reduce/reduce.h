@@ -12,6 +12,7 @@ constexpr int64_t kPieceEntries = 256;
 
 // Writes every row of `out`, which must not be empty. The order of additions depends on `plan`
 // alone, never on the thread count. Returns BadValue() if a row is outside `table`.
+// For real floats and one head, `table` and `out` may have gaps.
 Status ReduceSegments(CpuContext& context, const SegmentPlan& plan, const Reduction& reduction,
                       Table table, Matrix out);
 

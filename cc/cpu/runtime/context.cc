@@ -115,6 +115,24 @@ class CpuContext::Crew {
   Status failure_;
 };
 
+class CpuContext::Alone final : public CpuContext {
+ public:
+  explicit Alone(CpuContext& host) : CpuContext(host.isa(), 1), host_(host) {}
+
+  void* Allocate(size_t bytes) override { return host_.Allocate(bytes); }
+  void Free(void* memory) override { host_.Free(memory); }
+
+ private:
+  void Schedule(std::function<void()>) override {}
+
+  CpuContext& host_;
+};
+
+CpuContext& CpuContext::OneThread() {
+  if (!alone_) alone_ = std::make_unique<Alone>(*this);
+  return *alone_;
+}
+
 CpuContext::~CpuContext() {
   if (crew_) crew_->dismissed = true;
 }

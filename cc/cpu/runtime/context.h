@@ -32,8 +32,13 @@ class CpuContext {
   // Tasks must not call ParallelFor.
   Status ParallelFor(int64_t num_tasks, FunctionRef<Status(int64_t)> task);
 
+  // A context with the same memory and no helpers. Tasks may use it, several at once. It lasts as
+  // long as this one, and must be asked for outside a task.
+  CpuContext& OneThread();
+
  private:
   class Crew;
+  class Alone;
 
   // Runs `helper` on another thread, at any later time.
   virtual void Schedule(std::function<void()> helper) = 0;
@@ -41,6 +46,7 @@ class CpuContext {
   Isa isa_;
   int num_threads_;
   std::shared_ptr<Crew> crew_;
+  std::unique_ptr<CpuContext> alone_;
 };
 
 }  // namespace segops

@@ -19,6 +19,8 @@ int64_t TaskCount(int64_t num_items, int64_t item_cost) {
   return std::min<int64_t>(num_items, std::min<double>({tasks, 3 * std::sqrt(tasks), kMaxTasks}));
 }
 
+bool IsWorthThreads(int64_t cost) { return cost >= kMinTasks * kTaskCost; }
+
 Status ForEachRange(CpuContext& context, int64_t num_items, int64_t item_cost, RangeTask task) {
   if (num_items == 0) return {};
   const int64_t parts = TaskCount(num_items, item_cost);

@@ -9,6 +9,8 @@ namespace segops {
 // as many as could be moved in the time it takes. Small jobs get one task, and so one thread.
 int64_t TaskCount(int64_t num_items, int64_t item_cost);
 
+bool IsWorthThreads(int64_t cost);
+
 using RangeTask = FunctionRef<Status(int64_t begin, int64_t end)>;
 
 // Covers [0, num_items) with ranges of equal size.

@@ -2,6 +2,7 @@
 #define HWY_TARGET_INCLUDE "cc/cpu/simd/indices.cc"
 #include "hwy/foreach_target.h"
 
+#include "cc/core/key_hash.h"
 #include "cc/cpu/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -219,8 +220,23 @@ void ListRows(int64_t begin, int64_t count, const Table& table, const char** add
   for (int64_t i = 0; i < count; ++i, row += stride) addresses[i] = row;
 }
 
-constexpr IndexKernels kIndexKernels = {&ToInt64, &Flatten,    &AllBelow, &FindChanges,
-                                        &Pick,    &LocateRows, &ListRows};
+// A plain loop, so that the compiler vectorises the hash that all devices share.
+template <class Key>
+void HashAs(const Key* __restrict keys, int64_t count, int64_t num_rows,
+            std::optional<int64_t> padding_id, int64_t* __restrict rows) {
+  const int64_t padding = padding_id.value_or(0), if_padding = padding_id ? -1 : 0;
+  for (int64_t i = 0; i < count; ++i) {
+    rows[i] = RowOfKey(keys[i], num_rows) | (keys[i] == padding ? if_padding : 0);
+  }
+}
+
+void Hash(const IndexArray& keys, int64_t begin, int64_t count, int64_t num_rows,
+          std::optional<int64_t> padding_id, int64_t* rows) {
+  keys.Visit([&](auto* values) { HashAs(values + begin, count, num_rows, padding_id, rows); });
+}
+
+constexpr IndexKernels kIndexKernels = {&ToInt64, &Flatten, &AllBelow,   &FindChanges,
+                                        &Pick,    &Hash,    &LocateRows, &ListRows};
 
 }  // namespace segops::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -26,7 +26,8 @@ struct SegmentBatch {
   const void* divisors;  // Null, or one per segment in the compute type.
   int64_t cols;
   char* out;
-  bool partial;  // Stores in the compute type.
+  int64_t out_stride;  // In elements.
+  bool partial;        // Stores in the compute type.
 };
 
 // Writes one row per segment; an empty segment gives the fold's identity.
@@ -59,15 +60,15 @@ using ExpKernel = void (*)(void* values, int64_t count);
 
 ExpKernel ExpKernelFor(Isa isa, DType dtype);
 
-struct RowUpdate;
+struct UpdateTarget;
 
 // Both take distinct `rows`, and a row of `grads` for each.
 struct UpdateKernels {
   // For a rule with a row slot: updates that, and scales the gradients into `scaled`, which may be
   // the same memory.
-  void (*apply_to_rows)(const RowUpdate& update, DotKernel dot, const int64_t* rows,
+  void (*apply_to_rows)(const UpdateTarget& update, DotKernel dot, const int64_t* rows,
                         const char* grads, int64_t count, char* scaled);
-  void (*apply)(const RowUpdate& update, const int64_t* rows, const char* grads, int64_t count);
+  void (*apply)(const UpdateTarget& update, const int64_t* rows, const char* grads, int64_t count);
 };
 
 UpdateKernels UpdateKernelsFor(Isa isa, DType dtype, const UpdateRule& rule);
@@ -85,6 +86,9 @@ struct IndexKernels {
   // how many, or -1 if a key is not below `limit`. Both lists need room for `count`.
   int64_t (*pick)(const int64_t* keys, int64_t count, int64_t limit, int64_t first, int64_t end,
                   int64_t first_position, int64_t* positions, int64_t* picked);
+  // RowOfKey of each key, or -1 for padding.
+  void (*hash)(const IndexArray& keys, int64_t begin, int64_t count, int64_t num_rows,
+               std::optional<int64_t> padding_id, int64_t* rows);
   // The address of each row of a table without shards that is named. Returns whether all exist.
   bool (*locate_rows)(const IndexArray& rows, int64_t begin, int64_t count, const Table& table,
                       const char** addresses);

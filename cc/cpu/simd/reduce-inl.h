@@ -73,7 +73,7 @@ void ReduceRows(const SegmentBatch& shared_batch) {
       HWY_UNROLL(16)
       for (int64_t v = 0; v < kVectors; ++v) {
         const int64_t start = col + (v == kVectors - 1 ? last_vector : v * kLanes);
-        StoreResult<T>(batch, segment, segment * batch.cols + start, d, sums[v]);
+        StoreResult<T>(batch, segment, segment * batch.out_stride + start, d, sums[v]);
       }
       if (col == last_tile) break;
     }
@@ -127,7 +127,8 @@ void ReduceScalars(const SegmentBatch& shared_batch) {
       tail = LoadAs(d, padded);
     }
     sum = FoldIn<kFold>(sum, hn::IfThenElse(hn::FirstN(d, kLanes - (end - i)), identity, tail));
-    StoreResult<T>(batch, segment, segment, hn::CappedTag<Compute, 1>(), FoldLanes<kFold>(d, sum));
+    StoreResult<T>(batch, segment, segment * batch.out_stride, hn::CappedTag<Compute, 1>(),
+                   FoldLanes<kFold>(d, sum));
   }
 }
 

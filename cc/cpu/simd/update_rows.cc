@@ -13,7 +13,7 @@ HWY_BEFORE_NAMESPACE();
 namespace segops::HWY_NAMESPACE {
 
 template <class Compute>
-Step<Compute> StepOf(const RowUpdate& update) {
+Step<Compute> StepOf(const UpdateTarget& update) {
   Step<Compute> step = {};
   std::copy_n(static_cast<const Compute*>(update.step_sizes), update.rule.step_sizes, step.sizes);
   std::copy(update.constants.begin(), update.constants.end(), step.constants);
@@ -36,7 +36,7 @@ HWY_INLINE void UpdateElements(const Step<Compute> step, const Compute* grad, in
   }
 }
 
-const Matrix& StateArray(const RowUpdate& update, int64_t index) {
+const Matrix& StateArray(const UpdateTarget& update, int64_t index) {
   return index == 0 ? update.variable : update.slots[index - 1];
 }
 
@@ -66,7 +66,7 @@ HWY_INLINE void ListPositions(const int64_t* rows, int64_t cols, int64_t first, 
 
 // Updates `count` elements that make up whole `rows`, a piece at a time if they need converting.
 template <class T, class Rule>
-HWY_INLINE void UpdateRun(const RowUpdate& update, const Step<ComputeT<T>>& step,
+HWY_INLINE void UpdateRun(const UpdateTarget& update, const Step<ComputeT<T>>& step,
                           const int64_t* rows, const T* grad, int64_t count,
                           const State<Rule>& state) {
   using Compute = ComputeT<T>;
@@ -99,13 +99,14 @@ HWY_INLINE void UpdateRun(const RowUpdate& update, const Step<ComputeT<T>>& step
 
 // A constant, but for a half type, whose slots may be wider.
 template <class T>
-HWY_INLINE int64_t ElementBytes(const RowUpdate& update, size_t index) {
+HWY_INLINE int64_t ElementBytes(const UpdateTarget& update, size_t index) {
   return std::is_same_v<T, ComputeT<T>> ? sizeof(T) : SizeOf(StateArray(update, index).dtype);
 }
 
 // Rows of a few vectors would spend their time starting loops, so many are copied into one run.
 template <class T, class Rule>
-void UpdateShortRows(const RowUpdate& update, const int64_t* rows, const T* grad, int64_t count) {
+void UpdateShortRows(const UpdateTarget& update, const int64_t* rows, const T* grad,
+                     int64_t count) {
   constexpr int64_t kRunBytes = 4 << 10;
   const int64_t cols = update.variable.cols, run = kRunBytes / sizeof(ComputeT<T>) / cols;
   alignas(64) char room[1 + Rule::kSlots][kRunBytes];
@@ -115,8 +116,8 @@ void UpdateShortRows(const RowUpdate& update, const int64_t* rows, const T* grad
     const int64_t size = std::min(run, count - begin);
     for (size_t s = 0; s < state.size(); ++s) {
       const int64_t row_bytes = cols * ElementBytes<T>(update, s);
-      SliceCopierFor(row_bytes, update.variable.rows)(StateArray(update, s).data, rows + begin,
-                                                      size, row_bytes, state[s] = room[s]);
+      SliceCopierFor(row_bytes, update.variable.rows)(
+          StateArray(update, s).data, rows + begin, size, row_bytes, state[s] = room[s], row_bytes);
     }
     UpdateRun<T, Rule>(update, step, rows + begin, grad + begin * cols, size * cols, state);
     for (size_t s = 0; s < state.size(); ++s) {
@@ -127,9 +128,9 @@ void UpdateShortRows(const RowUpdate& update, const int64_t* rows, const T* grad
 }
 
 template <class T, class Rule>
-void UpdateDistinctRows(const RowUpdate& shared_update, const int64_t* rows, const char* grads,
+void UpdateDistinctRows(const UpdateTarget& shared_update, const int64_t* rows, const char* grads,
                         int64_t count) {
-  const RowUpdate update = shared_update;  // A copy that stores cannot alias.
+  const UpdateTarget update = shared_update;  // A copy that stores cannot alias.
   const int64_t cols = update.variable.cols, row_bytes = cols * sizeof(T);
   const T* grad = reinterpret_cast<const T*>(grads);
   const bool whole_vectors = std::is_same_v<T, ComputeT<T>> && cols % 8 == 0;
@@ -162,7 +163,7 @@ HWY_INLINE void ForEachVector(int64_t col, int64_t cols, const Visitor& visit) {
 }
 
 template <class T, class Rule>
-void ApplyToRows(const RowUpdate& update, DotKernel dot, const int64_t* rows, const char* grads,
+void ApplyToRows(const UpdateTarget& update, DotKernel dot, const int64_t* rows, const char* grads,
                  int64_t count, char* scaled) {
   using Compute = ComputeT<T>;
   constexpr int64_t kRun = 64;  // Long enough to hide the slots' cache misses.
