@@ -24,7 +24,7 @@ template <int64_t kBytes, bool kExact, bool kPrefetches>
 void CopySlices(const char* __restrict params, const int64_t* __restrict slices, int64_t count,
                 int64_t any_bytes, char* __restrict out, int64_t out_stride) {
   const int64_t bytes = kExact ? kBytes : any_bytes;
-  const int64_t distance = kBytes == 0 ? 8 : kLookahead;
+  const int64_t distance = kBytes == 0 ? 8 : kBytes > kCacheLine ? 16 : kLookahead;
   const int64_t prefetched = std::min<int64_t>(bytes, 16 * kCacheLine);
   const auto prefetch = [&](int64_t i) SEGOPS_PREFETCHES {
     const char* slice = params + std::max<int64_t>(slices[i], 0) * bytes;
@@ -32,6 +32,10 @@ void CopySlices(const char* __restrict params, const int64_t* __restrict slices,
       hwy::Prefetch(slice + offset);
     }
     if (!kExact) hwy::Prefetch(slice + prefetched - 1);
+    // The hardware does not foresee stores that skip pages.
+    for (int64_t offset = 0; out_stride != bytes && offset < prefetched; offset += kCacheLine) {
+      hwy::Prefetch(out + i * out_stride + offset);
+    }
   };
   const auto copy = [&](int64_t i) {
     char* target = out + i * out_stride;
@@ -64,7 +68,7 @@ void PlaceSlices(const char* __restrict packed, const int64_t* __restrict slices
 // Calls `visit` with CopySlice's template arguments for `bytes`, as constants.
 template <int64_t kBytes = 1, class Visitor>
 auto VisitSize(int64_t bytes, const Visitor& visit) {
-  if constexpr (kBytes > kCacheLine) {
+  if constexpr (kBytes > 2 * kCacheLine) {
     return visit(std::integral_constant<int64_t, 0>(), std::false_type());
   } else {
     constexpr std::integral_constant<int64_t, kBytes> kSize;

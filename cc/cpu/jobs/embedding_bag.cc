@@ -156,8 +156,16 @@ Status NumberBags(CpuContext& context, const Bags& bags, int64_t* bag_numbers) {
   OwnedPlan plan;
   SEGOPS_TRY(FindOffsets(context, bags, &plan));
   return ForEachSegmentRange(context, plan.offsets, kFilterCost, [&](int64_t first, int64_t last) {
+    const int64_t* offsets = plan.offsets.data();
+    const int64_t end = offsets[last];
     for (int64_t bag = first; bag < last; ++bag) {
-      std::fill(bag_numbers + plan.offsets[bag], bag_numbers + plan.offsets[bag + 1], bag);
+      int64_t next = offsets[bag];
+      // Writing past a short bag spares a loop of unpredictable length. Later bags overwrite it.
+      if (constexpr int kAtOnce = 8; next + kAtOnce <= end) {
+        std::fill_n(bag_numbers + next, kAtOnce, bag);
+        next = std::min(next + kAtOnce, offsets[bag + 1]);
+      }
+      std::fill(bag_numbers + next, bag_numbers + offsets[bag + 1], bag);
     }
     return Status();
   });

@@ -20,13 +20,14 @@ bool AllRowsBelow(CpuContext& context, const SegmentPlan& plan, int64_t limit) {
 }  // namespace
 
 Status GroupedUpdate::Group(CpuContext& context, const SegmentEntries& entries,
-                            int64_t num_segments, int64_t num_rows) {
+                            int64_t num_segments, int64_t num_rows, SegmentIds known) {
   plan_ = OwnedPlan(entries.segment_ids, entries.weights);
-  const ArrayKeys keys(context.isa(), entries.rows, num_rows, entries.segment_ids);
+  const IndexArray mask = known == SegmentIds::kInRange ? IndexArray() : entries.segment_ids;
+  const ArrayKeys keys(context.isa(), entries.rows, num_rows, mask);
   SEGOPS_TRY(GroupInAnyOrder(context, keys, &plan_, &rows_, num_segments));
-  // Without segment ids, grouping has dropped any negative rows.
-  const bool valid = entries.segment_ids.present() ? AllRowsBelow(context, plan_, num_segments)
-                                                   : plan_.num_entries() == keys.size();
+  // Without a mask, grouping has dropped any negative rows.
+  if (!mask.present()) return plan_.num_entries() == keys.size() ? Status() : BadValue();
+  const bool valid = known != SegmentIds::kUnchecked || AllRowsBelow(context, plan_, num_segments);
   return valid ? Status() : BadValue();
 }
 

@@ -5,6 +5,7 @@
 
 #include "cc/core/checks.h"
 #include "cc/cpu/engine.h"
+#include "cc/cpu/grouping/keys.h"
 #include "cc/cpu/jobs/update_rows.h"
 #include "cc/cpu/runtime/items.h"
 #include "cc/cpu/runtime/ranges.h"
@@ -12,6 +13,9 @@
 
 namespace segops {
 namespace {
+
+constexpr int64_t kShortList = 1 << 15;
+constexpr int64_t kGroupingCost = 96;
 
 Status CheckTerm(const GradientTerm& term, int64_t num_rows) {
   if (!term.segment_ids.present()) return CheckBags(term.bags, num_rows);
@@ -67,14 +71,23 @@ class PendingUpdate {
       num_bags_ += term.grads.rows;
       has_factors_ |= HasDivisors(term);
       has_weights_ |= term.bags.weights.present();
+      is_grouped_ |= term.segment_ids.present() || term.bags.layout == Bags::Layout::kSparse;
     }
+    is_grouped_ |= num_entries_ > kShortList;
   }
 
-  int64_t cost() const { return num_entries_ * UpdateCost(update_); }
+  int64_t cost() const {
+    return num_entries_ * (UpdateCost(update_) + (is_grouped_ ? 0 : kGroupingCost));
+  }
+  int64_t cost_to_prepare() const { return num_entries_ * (is_grouped_ ? kGroupingCost : 8); }
 
-  // Checks and groups the entries, and writes to no variable.
+  // Checks the entries, and writes to no variable. A short list is grouped only when it is applied,
+  // so that its plan stays in cache. For any other, grouping is the cheapest check.
   Status Prepare(CpuContext& context) {
-    return Explain(Group(context), [&] {
+    for (const GradientTerm& term : update_.terms) {
+      SEGOPS_TRY(CheckReduction({}, term.grads.dtype, term.bags.weights.element_size));
+    }
+    return Explain(is_grouped_ ? Group(context) : CheckOrderedBags(context), [&] {
       for (const GradientTerm& term : update_.terms) {
         SEGOPS_TRY(CheckTerm(term, update_.variable.rows));
       }
@@ -82,8 +95,9 @@ class PendingUpdate {
     });
   }
 
-  Status Apply(CpuContext& context) const {
+  Status Apply(CpuContext& context) {
     if (num_entries_ == 0 || update_.variable.cols == 0) return {};
+    if (!is_grouped_) SEGOPS_TRY(Group(context));
     // Scaling a row for each bag is cheaper than a weight for each entry, but would round halves.
     const bool scales = has_factors_ && !is_half_;
     if (!scales && update_.terms.size() == 1) {
@@ -113,11 +127,29 @@ class PendingUpdate {
   }
 
  private:
+  Status CheckOrderedBags(CpuContext& context) const {
+    const int64_t num_rows = update_.variable.rows;
+    for (const GradientTerm& term : update_.terms) {
+      const Bags& bags = term.bags;
+      if (bags.partition.present()) SEGOPS_TRY(CheckRowSplits(bags.partition, bags.ids.size));
+      const auto check = [&](int64_t first, const int64_t* ids, int64_t count) {
+        if (IndexKernelsFor(context.isa()).all_below(ids, count, num_rows)) return true;
+        const EntryFilter filter = bags.filter;
+        bool valid = true;
+        for (int64_t i = 0; i < count; ++i) {
+          valid &= InRange(ids[i], num_rows) | !filter.Keeps(ids[i], bags.weights, first + i);
+        }
+        return valid;
+      };
+      if (!ArrayKeys(context.isa(), bags.ids, num_rows).ForEachBlock(0, bags.ids.size, check)) {
+        return BadValue();
+      }
+    }
+    return {};
+  }
+
   Status Group(CpuContext& context) {
     if (update_.terms.empty()) return {};
-    for (const GradientTerm& term : update_.terms) {
-      SEGOPS_TRY(CheckReduction({}, term.grads.dtype, term.bags.weights.element_size));
-    }
     const GradientTerm& first = update_.terms[0];
     const bool is_alone = update_.terms.size() == 1;
     SegmentEntries entries{first.segment_ids, first.bags.ids, first.bags.weights};
@@ -133,7 +165,14 @@ class PendingUpdate {
       SEGOPS_TRY(update_.variable.dtype == DType::kFloat64 ? JoinWeights<double>(context, &entries)
                                                            : JoinWeights<float>(context, &entries));
     }
-    return grouped_.Group(context, entries, num_bags_, update_.variable.rows);
+    const auto keeps_all = [](const GradientTerm& term) {
+      return !term.segment_ids.present() && term.bags.filter.keeps_all();
+    };
+    const SegmentIds known = std::all_of(update_.terms.begin(), update_.terms.end(), keeps_all)
+                                 ? SegmentIds::kInRange
+                             : bag_numbers_.allocated() ? SegmentIds::kInRangeOrDropped
+                                                        : SegmentIds::kUnchecked;
+    return grouped_.Group(context, entries, num_bags_, update_.variable.rows, known);
   }
 
   // Numbers the bags of all terms in a row, and finds what each one's gradient is multiplied by.
@@ -200,6 +239,7 @@ class PendingUpdate {
 
   const TableUpdate& update_;
   const bool is_half_;
+  bool is_grouped_ = false;
   bool has_factors_;
   bool has_weights_ = false;
   int64_t num_entries_ = 0;
@@ -216,11 +256,13 @@ class PendingUpdate {
 Status CpuEngine::UpdateTables(Span<const TableUpdate> updates) {
   std::vector<PendingUpdate> pending(updates.begin(), updates.end());
   const auto cost = [&](int64_t i) { return pending[i].cost(); };
-  SEGOPS_TRY(ForEachItem(context_, updates.size(), cost, [&](CpuContext& context, int64_t i) {
+  const auto first_cost = [&](int64_t i) { return pending[i].cost_to_prepare(); };
+  SEGOPS_TRY(ForEachItem(context_, updates.size(), first_cost, [&](CpuContext& context, int64_t i) {
     return Naming(updates[i].name, pending[i].Prepare(context));
   }));
-  return ForEachItem(context_, updates.size(), cost,
-                     [&](CpuContext& context, int64_t i) { return pending[i].Apply(context); });
+  return ForEachItem(context_, updates.size(), cost, [&](CpuContext& context, int64_t i) {
+    return PendingUpdate(std::move(pending[i])).Apply(context);  // Which then frees its memory.
+  });
 }
 
 }  // namespace segops
