@@ -17,6 +17,8 @@ from benchmarks import (
     gather,
     graphs,
     join,
+    models,
+    recommenders,
     rules,
     segments,
     small_calls,
@@ -64,11 +66,11 @@ def format_row(case, seconds, rate):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}; all by default"
+        "suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}, models; all by default"
     )
     parser.add_argument("--more", action="store_true", help="other widths, types and skews")
     parser.add_argument("--only", default="", metavar="REGEX", help="cases whose name matches")
-    parser.add_argument("--chart", metavar="FILE", help="also draw the speed-ups over stock")
+    parser.add_argument("--chart", metavar="FILE", help="also draw those of models and tables")
     options = parser.parse_args()
 
     rate = copy_rate()
@@ -80,13 +82,15 @@ def main():
     columns = ["Case", "Ours", "Peers", "Floor", "Missed"]
     print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
     results = {}
-    for suite in (SUITES[name] for name in options.suites or SUITES):
+    for suite in (SUITES[name] for name in options.suites or SUITES if name != "models"):
         for shape in suite.MORE if options.more else suite.MAIN:
             for case in suite.cases(shape):
                 if re.search(options.only, case.name):
                     check_agreement(case)
                     results[case.name] = median_seconds(case.contenders)
                     print(format_row(case, results[case.name], rate), flush=True)
+    if "models" in (options.suites or ["models"]):
+        results |= models.report(x for x in recommenders.MODELS if re.search(options.only, x.name))
     if options.chart:
         chart.draw(results, options.chart)
 

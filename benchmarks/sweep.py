@@ -1,5 +1,6 @@
 """Times random cells beside their peers, and lists them worst first.
 
+It fails if one of our calls raises or is wrong, or if a long one is slower than its fastest peer.
 Set TF_SEGOPS_ISA to sweep another instruction set.
 """
 
@@ -7,6 +8,7 @@ import argparse
 import contextlib
 import re
 import statistics
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +21,10 @@ from benchmarks.function_jobs import function_job, values_of
 from benchmarks.keras_jobs import BagLayerJob, OptimizerJob, segment_layer_job
 
 REFUSALS = (tf.errors.OpError, TypeError, ValueError, LookupError)
-# A cell this close to stock is timed again, for longer, and that result stands.
-CLOSE = 1.15
+# The exit condition: no cell that takes this long is over 5% slower than its fastest peer.
+LONG_SECONDS, SLOWEST = 0.5e-3, 1 / 1.05
+CHECKS_SECONDS = 25e-6  # What a compiled call may spend on its checks.
+PACE = timing.Pace(12, 0.006, 0.003)
 
 
 class Result(NamedTuple):
@@ -29,8 +33,7 @@ class Result(NamedTuple):
     peer: str
     seconds: float
     name: str
-    # Of a cell that was timed again: the ratio between two copies of stock, which is noise.
-    control: float | None
+    is_missed: bool
 
 
 def job_of(cell, rng):
@@ -42,25 +45,35 @@ def job_of(cell, rng):
 
 
 def _runner(cell, job, module, xla):
-    """None if the module cannot run the cell."""
+    run = job.step(cell, module)
+    run = run if cell.interface == "eager" else timing.in_graph(run, xla)
+    run()
+    return run
+
+
+def _stock_runner(cell, job, xla):
+    """None if stock cannot run the cell."""
     with contextlib.suppress(*REFUSALS):
-        run = job.step(cell, module)
-        run = run if cell.interface == "eager" else timing.in_graph(run, xla)
-        run()
-        return run
+        return _runner(cell, job, tf, xla)
 
 
 def contenders_of(cell, job):
-    """Empty if stock or we cannot run the cell. Stock under XLA is a peer of any graph cell."""
+    """Empty if stock cannot run the cell. Stock under XLA is a peer of any graph cell."""
     is_eager, is_compiled = cell.interface == "eager", cell.interface == "XLA"
-    ours = _runner(cell, job, so, is_compiled)
-    stock = ours and _runner(cell, job, tf, False)
+    stock = _stock_runner(cell, job, False)
+    compiled = stock and not is_eager and _stock_runner(cell, job, True)
     if not stock:
         return {}
+    try:
+        ours = _runner(cell, job, so, is_compiled)
+    except REFUSALS:
+        if is_compiled and not compiled:
+            return {}
+        raise
     contenders = {"ours": ours, "stock": stock}
     if is_eager and not cell.backward and cell.dtype.is_floating and job.torch_call:
         contenders["PyTorch"] = job.torch_call
-    if compiled := not is_eager and _runner(cell, job, tf, True):
+    if compiled:
         contenders |= {"stock": compiled, "uncompiled": stock} if is_compiled else {"XLA": compiled}
     return contenders
 
@@ -82,17 +95,13 @@ def check_values(cell, job):
     timing.check_agreement(timing.Case(str(cell), contenders, tolerance=tolerance))
 
 
-def measure(cell, job, contenders):
-    seconds, control = timing.median_seconds(contenders, timing.Pace(3, 0.015, 0.005)), None
+def measure(cell, contenders):
+    seconds = timing.median_seconds(contenders, PACE)
     ours = seconds.pop("ours")
-    ratios = {name: time / ours for name, time in seconds.items()}
-    if ratios["stock"] < CLOSE:
-        close = {name: contenders[name] for name in ("ours", "stock")}
-        close["copy"] = contenders_of(cell, job)["stock"]
-        ours, stock, copy = timing.median_seconds(close, timing.Pace(60, 0.003, 0.001)).values()
-        ratios["stock"], control = stock / ours, stock / copy
-    peer = min(ratios, key=ratios.get)
-    return Result(ratios[peer], ratios["stock"], peer, ours, str(cell), control)
+    peer = min(seconds, key=seconds.get)
+    allowed = seconds[peer] / SLOWEST + CHECKS_SECONDS * (cell.interface == "XLA")
+    is_missed = ours > max(allowed, LONG_SECONDS)
+    return Result(seconds[peer] / ours, seconds["stock"] / ours, peer, ours, str(cell), is_missed)
 
 
 def summarise(label, results):
@@ -114,16 +123,19 @@ def main():
     options = parser.parse_args()
     tf.get_logger().setLevel("ERROR")
 
-    results = []
+    results, errors = [], []
     for number in range(options.cells):
         rng = np.random.default_rng([options.seed, number])
         cell = Cell.draw(rng, options.elements)
         if not re.search(options.only, str(cell)):
             continue
         job = job_of(cell, rng)
-        if contenders := contenders_of(cell, job):
-            check_values(cell, job)
-            results.append(measure(cell, job, contenders))
+        try:
+            if contenders := contenders_of(cell, job):
+                check_values(cell, job)
+                results.append(measure(cell, contenders))
+        except (*REFUSALS, AssertionError) as error:
+            errors.append(f"{cell}: {type(error).__name__}: {' '.join(str(error).split())[-300:]}")
 
     print("| Cell | Ours, ms | Stock | Fastest peer |\n|---|---|---|---|")
     for best, stock, peer, ours, name, _ in sorted(results):
@@ -138,11 +150,10 @@ def main():
     )
     for interface in "eager", "tf.function", "XLA", "Keras":
         summarise(interface, [result for result in results if f", {interface}, " in result.name])
-    if controls := [result.control for result in results if result.control]:
-        print(
-            f"\nIn the {len(controls)} close cells, a copy of stock ran at {min(controls):.2f}x to "
-            f"{max(controls):.2f}x stock, and over 5% slower in {sum(c < 0.95 for c in controls)}."
-        )
+    misses = [f"{r.name}: {r.over_peer:.2f}x {r.peer}" for r in sorted(results) if r.is_missed]
+    for label, cells in ("failed", errors), ("missed the target", misses):
+        print(f"\n{len(cells)} cells {label}", *cells, sep="\n- ")
+    sys.exit(bool(errors or misses))
 
 
 if __name__ == "__main__":

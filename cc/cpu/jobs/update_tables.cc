@@ -98,6 +98,10 @@ class PendingUpdate {
   Status Apply(CpuContext& context) {
     if (num_entries_ == 0 || update_.variable.cols == 0) return {};
     if (!is_grouped_) SEGOPS_TRY(Group(context));
+    for (int s = -1; s < update_.rule.slots; ++s) {
+      const Matrix& state = s < 0 ? update_.variable : update_.slots[s];
+      MoveToHugePages(state.data, state.rows * state.row_bytes());
+    }
     // Scaling a row for each bag is cheaper than a weight for each entry, but would round halves.
     const bool scales = has_factors_ && !is_half_;
     if (!scales && update_.terms.size() == 1) {

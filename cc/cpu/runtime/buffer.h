@@ -4,12 +4,9 @@
 #include <memory>
 
 #include "cc/cpu/runtime/context.h"
+#include "cc/cpu/runtime/huge_pages.h"
 
 namespace segops {
-
-// Asks Linux to back a large, freshly allocated block with huge pages. Faulting it in 4 KiB at a
-// time costs several times more than filling it.
-void AdviseHugePages(void* memory, int64_t bytes);
 
 // Uninitialised scratch memory from the context's allocator.
 template <class T>
