@@ -24,6 +24,7 @@ class Shape:
 MAIN = [
     Shape("1M x 32 into 100k", 1_000_000, 32, 100_000),
     Shape("4M x 1 into 10k", 4_000_000, 1, 10_000),
+    Shape("700k x 24 into 60k", 700_000, 24, 60_000),
 ]
 MORE = [
     Shape("2M x 1 into 500k, Zipf", 2_000_000, 1, 500_000, zipf=True),

@@ -23,6 +23,7 @@ class Shape:
 
 MAIN = [Shape("1M in 50k x 50k", (50_000, 50_000), 1_000_000)]
 MORE = [
+    Shape("700k in 400 x 600 x 900", (400, 600, 900), 700_000, parts=5),
     Shape("600k in 4k x 1M, Zipf", (4096, 1_000_000), 600_000, parts=3, zipf=True),
     Shape("2M in 300 x 500 x 700", (300, 500, 700), 2_000_000, parts=100),
 ]

@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from examples import demo, graph
+from examples import demo, graph, ranking
 
 
 def accuracies(capsys):
@@ -35,3 +35,10 @@ def test_a_graph_network_finds_planted_communities(kind, tmp_path, capsys):
     )
     graph.main([kind, str(tmp_path / "graph.npz"), "--epochs=60"])
     assert [accuracy > 90 for accuracy in accuracies(capsys)] == [True, True]
+
+
+def test_the_ranking_model_learns_and_serves(capsys):
+    ranking.main(count=20_000)
+    auc, liked, other = map(float, re.findall(r"\d\.\d+", capsys.readouterr().out))
+    assert auc > 0.85
+    assert liked > 0.5 > other

@@ -33,4 +33,4 @@ def test_ops_on_the_emulated_gpu():
 
 def test_the_cuda_handler_under_xla():
     selection = "dynamic_dimensions or bad_indices or stays_sparse or split"
-    run_emulated("tests/test_xla.py", "-m", "not gpu", "-k", selection)
+    run_emulated("tests/runtime/test_xla.py", "-m", "not gpu", "-k", selection)

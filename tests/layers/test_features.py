@@ -134,6 +134,16 @@ def test_batch_l2_counts_each_row_in_use_once(num_shards, jit_compile):
     np.testing.assert_array_equal(np.concatenate(layer.get_weights()), want)
 
 
+def test_batch_l2_adds_up_over_replicas():
+    with mirrored().scope():
+        layer = so.layers.Embedding(5, 2, weights=TABLE, batch_l2=0.25)
+        ids = keras.Input([], dtype="int32")
+        model = keras.Model(ids, 0 * layer(ids))
+        model.compile(so.optimizers.SGD(1.0), "mse")
+    model.fit(np.int32([1, 1, 4, 4]), np.zeros([4, 2]), shuffle=False, verbose=0)
+    np.testing.assert_array_equal(layer.get_weights()[0], TABLE * [[1], [0.5], [1], [1], [0.5]])
+
+
 def test_batch_l2_keeps_the_step_sparse():
     layer, optimizer = so.layers.Embedding(5, 2, batch_l2=0.1), so.optimizers.SGD()
 

@@ -1,5 +1,7 @@
 """A collection's one op forward and one op for gradient and update, against stock ops."""
 
+import pickle
+
 import keras
 import numpy as np
 import pytest
@@ -156,6 +158,14 @@ def test_a_gradient_that_is_read_has_sorted_unique_rows(mode):
 
     rows, values = MODES[mode](gradients)()[1]
     assert (as_list(rows), as_list(values)) == ([2, 7], [[4, 5, 6, 7], [8, 10, 12, 14]])
+
+
+def test_an_eager_gradient_can_be_pickled():
+    layer, ids = many(1)
+    with tf.GradientTape() as tape:
+        result = layer(ids)
+    (grad,) = pickle.loads(pickle.dumps(tape.gradient(result, layer.weights)))
+    assert (as_list(grad.indices), as_list(grad.values)) == ([2, 7], [[1] * 4, [2] * 4])
 
 
 @each_mode

@@ -94,6 +94,9 @@ class Slices(tf.IndexedSlices):  # type: ignore[misc]
             self.__dict__.update(terms=(), _rebuild=None)
         super().__setattr__(name, value)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tf.IndexedSlices, (self.values, self.indices, self.dense_shape)
+
     @property
     def dtype(self) -> tf.DType:
         return self.values.dtype if self._postponed is None else self._postponed[0]

@@ -241,7 +241,9 @@ class TableLayer(Restorer, FusedLayer):
         config, shards = self._table_configs()[table], self._shards_of(table)
         if any(shard.trainable for shard in shards):
             squares = sum_of_squares(shards, config.rows, lookups)
-            self.add_loss(config.batch_l2 * squares)
+            # Keras averages this over the replicas, each of which has only its part of the batch.
+            replicas = tf.distribute.get_strategy().num_replicas_in_sync
+            self.add_loss(config.batch_l2 * replicas * squares)
 
     def _output_spec(self, ids: Any, table: str, combiner: str | None) -> Any:
         config = self._table_configs()[table]
