@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tf_segops._lookup.description import Lookup
-from tf_segops._runtime.arguments import LINEAR_COMBINERS, optional
+from tf_segops._runtime.arguments import LINEAR_COMBINERS, compute_type, optional
 from tf_segops._runtime.devices import placed_on
-from tf_segops._runtime.shapes import count_rows, merge_leading_axes, shape_of
+from tf_segops._runtime.shapes import count_rows, merge_leading_axes, per_row, shape_of
 from tf_segops._runtime.tapes import is_watched
 from tf_segops._runtime.variables import is_handle
 from tf_segops._segments.derivatives import scale_for_transposing
+from tf_segops._segments.divisors import reciprocal_divisors
 from tf_segops._segments.entries import Entries
 from tf_segops._tables.slices import EntryTerm, Slices, Term, concatenate, transposed_sum
 
@@ -29,6 +30,14 @@ class LookupTerm(NamedTuple):
 
     def as_entries(self) -> EntryTerm:
         entries, grad, _ = as_entries([self.table], self.lookup, self.own_grad())
+        if (
+            entries.weights is not None
+            and self.lookup.combiner != "sum"
+            and compute_type(grad.dtype) is grad.dtype
+        ):
+            # A factor for each bag is less work than one for each entry, but would round halves.
+            factors = reciprocal_divisors(entries, self.lookup.combiner, grad.dtype)
+            return EntryTerm(grad * per_row(factors, grad), entries)
         entries, grad, _ = scale_for_transposing(entries, self.lookup.combiner, grad)
         return EntryTerm(grad, entries)
 

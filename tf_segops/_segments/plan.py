@@ -26,8 +26,11 @@ class Plan(tf.experimental.ExtensionType):  # type: ignore[misc]
         segment_ids: TensorLike, num_segments: TensorLike, rows: TensorLike | None = None
     ) -> "Plan":
         """Entry i reads rows[i], or else row i. An entry with a negative id is left out."""
-        offsets, order = ops.plan()(as_ids(segment_ids), as_int64(num_segments))
-        return Plan(offsets, order if rows is None else _pick(as_ids(rows), order), order)
+        segment_ids = as_ids(segment_ids)
+        offsets, order = ops.plan()(segment_ids, as_int64(num_segments))
+        # Not `order` itself: XLA crashes on a function that returns one dynamic tensor twice.
+        rows = tf.range(tf.size(segment_ids, tf.int64)) if rows is None else as_ids(rows)
+        return Plan(offsets, _pick(rows, order), order)
 
     def transpose(self, num_rows: TensorLike) -> "Plan":
         """The plan in which each row reads the segments that read it here."""

@@ -33,7 +33,8 @@ Strategy ChooseStrategy(Isa isa, const ScatterJob& job) {
   };
   const bool gathers = job.rows.present();
   if (gathers ? cols <= 16 && within(5, 4 * kMegabyte)
-              : within(10, cols <= 2 ? bytes : 4 * kMegabyte)) {
+              : within(std::clamp<int64_t>(job.table.row_bytes() / 4, 10, 32),
+                       cols <= 2 ? bytes : 16 * kMegabyte)) {
     return Strategy::kScatterByEntries;
   }
   const bool is_cached = job.out.rows * job.out.row_bytes() <= kMegabyte / 2;

@@ -56,8 +56,23 @@ class PartFinder {
 };
 
 // Usual for ordered input, where updating one part's counter in memory would set the pace.
-bool InOnePart(const int32_t* parts, int64_t count) {
-  return std::equal(parts + 1, parts + count, parts);
+bool HasLongStretches(const int32_t* parts, int64_t count) {
+  if (std::equal(parts + 1, parts + count, parts)) return true;
+  int changes = 0;
+  for (int64_t i = 1; i < count; ++i) changes += parts[i] != parts[i - 1];
+  return changes <= count / 64;
+}
+
+// Calls visit(part, first, size) for each stretch of entries in one part.
+template <class Visitor>
+void ForEachStretch(const int32_t* parts, int64_t count, const Visitor& visit) {
+  if (std::equal(parts + 1, parts + count, parts)) return visit(parts[0], 0, count);
+  for (int64_t first = 0, end; first < count; first = end) {
+    const int32_t part = parts[first];
+    end =
+        std::find_if(parts + first, parts + count, [part](int32_t p) { return p != part; }) - parts;
+    visit(part, first, end - first);
+  }
 }
 
 // Where a run of entries writes its next entry of one part.
@@ -81,13 +96,6 @@ void CopyCoordinates(const int64_t* tuples, int64_t count, int64_t any_rank, int
     value_targets[i] = cursor.value;
     return Cursor{target + rank, cursor.value + element_size};
   };
-  if (InOnePart(parts, count)) {
-    Cursor cursor = cursors[parts[0]];
-    const int64_t start = bounds[parts[0]];
-    for (int64_t i = 0; i < count; ++i) cursor = copy(i, start, cursor);
-    cursors[parts[0]] = cursor;
-    return;
-  }
   for (int64_t i = 0; i < count; ++i) {
     const int32_t part = parts[i];
     cursors[part] = copy(i, bounds[part], cursors[part]);
@@ -135,9 +143,15 @@ Status CpuEngine::SplitEntries(const SparseIndices& input, int64_t axis, Span<co
     const auto count_block = [&](int64_t first, const int64_t* block, int64_t count) {
       if (!IndexKernelsFor(context_.isa()).all_below(block, count, bounds.back())) return false;
       int32_t* block_parts = &parts[first];
+      // For a few parts, a vector pass over each bound beats a lookup for each entry.
+      if (num_parts <= 8) {
+        IndexKernelsFor(context_.isa()).find_parts(block, count, bounds, block_parts, own_counts);
+        return true;
+      }
       finder.Find(block, count, block_parts);
-      if (InOnePart(block_parts, count)) {
-        own_counts[block_parts[0]] += count;
+      if (HasLongStretches(block_parts, count)) {
+        ForEachStretch(block_parts, count,
+                       [&](int32_t part, int64_t, int64_t n) { own_counts[part] += n; });
       } else {
         for (int64_t i = 0; i < count; ++i) ++own_counts[block_parts[i]];
       }
@@ -170,6 +184,20 @@ Status CpuEngine::SplitEntries(const SparseIndices& input, int64_t axis, Span<co
     const int64_t end = PartBegin(size, runs, run + 1);
     for (int64_t first = PartBegin(size, runs, run); first < end; first += kBatchEntries) {
       const int64_t count = std::min(kBatchEntries, end - first);
+      if (values.move == nullptr && HasLongStretches(&parts[first], count)) {
+        ForEachStretch(&parts[first], count, [&](int32_t part, int64_t start, int64_t n) {
+          Cursor& cursor = cursors[run * stride + part];
+          const int64_t entry = first + start, bytes = n * values.element_size,
+                        shift = bounds[part];
+          int64_t* const target = cursor.indices;
+          std::memcpy(target, indices + entry * rank, n * rank * sizeof(int64_t));
+          for (int64_t i = axis, stop = n * rank, step = rank; i < stop; i += step)
+            target[i] -= shift;
+          std::memcpy(cursor.value, values.data + entry * values.element_size, bytes);
+          cursor = {target + n * rank, cursor.value + bytes};
+        });
+        continue;
+      }
       char* targets[kBatchEntries];
       copy(indices + first * rank, count, rank, axis, bounds.data(), &parts[first],
            values.element_size, &cursors[run * stride], targets);

@@ -220,6 +220,23 @@ void ListRows(int64_t begin, int64_t count, const Table& table, const char** add
   for (int64_t i = 0; i < count; ++i, row += stride) addresses[i] = row;
 }
 
+void FindParts(const int64_t* __restrict keys, int64_t count, Span<const int64_t> bounds,
+               int32_t* __restrict parts, int64_t* counts) {
+  std::fill_n(parts, count, 0);
+  counts[0] += count;
+  for (int64_t part = 1; part < bounds.size() - 1; ++part) {
+    const int64_t last_before = bounds[part] - 1;
+    int32_t beyond = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      const int32_t is_beyond = static_cast<uint64_t>(last_before - keys[i]) >> 63;
+      parts[i] += is_beyond;
+      beyond += is_beyond;
+    }
+    counts[part - 1] -= beyond;
+    counts[part] += beyond;
+  }
+}
+
 // A plain loop, so that the compiler vectorises the hash that all devices share.
 template <class Key>
 void HashAs(const Key* __restrict keys, int64_t count, int64_t num_rows,
@@ -235,8 +252,8 @@ void Hash(const IndexArray& keys, int64_t begin, int64_t count, int64_t num_rows
   keys.Visit([&](auto* values) { HashAs(values + begin, count, num_rows, padding_id, rows); });
 }
 
-constexpr IndexKernels kIndexKernels = {&ToInt64, &Flatten, &AllBelow,   &FindChanges,
-                                        &Pick,    &Hash,    &LocateRows, &ListRows};
+constexpr IndexKernels kIndexKernels = {&ToInt64,   &Flatten, &AllBelow,   &FindChanges, &Pick,
+                                        &FindParts, &Hash,    &LocateRows, &ListRows};
 
 }  // namespace segops::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -86,6 +86,10 @@ struct IndexKernels {
   // how many, or -1 if a key is not below `limit`. Both lists need room for `count`.
   int64_t (*pick)(const int64_t* keys, int64_t count, int64_t limit, int64_t first, int64_t end,
                   int64_t first_position, int64_t* positions, int64_t* picked);
+  // For a few rising `bounds`, from 0 on: writes the part that holds each key, and adds to each
+  // part's count.
+  void (*find_parts)(const int64_t* keys, int64_t count, Span<const int64_t> bounds, int32_t* parts,
+                     int64_t* counts);
   // RowOfKey of each key, or -1 for padding.
   void (*hash)(const IndexArray& keys, int64_t begin, int64_t count, int64_t num_rows,
                std::optional<int64_t> padding_id, int64_t* rows);

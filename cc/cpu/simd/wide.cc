@@ -94,17 +94,17 @@ class Accumulators {
       return i;
     }
     constexpr int64_t kGroup = 8, kAhead = 256;
-    for (; kCols != 0 && i + kGroup <= rows.count; i += kGroup) {
+    for (; row_bytes <= 2 * kCacheLine && i + kGroup <= rows.count; i += kGroup) {
       // Later keys and rows often follow these, and would else load with nothing to overlap.
       const char* keys_ahead = reinterpret_cast<const char*>(targets + i + 2 * kAhead);
-      const char* rows_ahead = rows.first + i * row_bytes + kAhead * 8;
-      constexpr int64_t kBytes = hwy::RoundUpTo(kGroup * kCols * sizeof(T), kCacheLine);
+      const char* rows_ahead = rows.first + i * row_bytes + kAhead * 16;
+      const int64_t bytes = hwy::RoundUpTo(kGroup * row_bytes, kCacheLine);
       if (far) {
         PrefetchRow<true>(keys_ahead, kCacheLine);
-        PrefetchRow<true>(rows_ahead, kBytes);
+        PrefetchRow<true>(rows_ahead, bytes);
       } else {
         PrefetchRow(keys_ahead, kCacheLine);
-        PrefetchRow(rows_ahead, kBytes);
+        PrefetchRow(rows_ahead, bytes);
       }
       if (i + kGroup <= far_until) {
         for (int64_t j = 0; j < kGroup; ++j) prefetch_target(i + j + distance);
