@@ -288,3 +288,10 @@ def test_static_shapes():
     assert shape(tf.TensorSpec([None, 3, 9], tf.int32)) == [None, 3, 2]
     assert shape(tf.RaggedTensorSpec([6, None], tf.int32)) == [6, 2]
     assert shape(tf.SparseTensorSpec([None, 3, None], tf.int32)) == [None, 3, 2]
+
+
+@pytest.mark.parametrize("dtype", [tf.int8, tf.int64, tf.uint32])
+def test_a_weighted_mean_of_integers(dtype):
+    ids, table = tf.ragged.constant([[0, 1], [], [1]]), tf.constant([[100], [120]], dtype)
+    weights = ids.with_values(tf.constant([1, 2, 0], dtype))
+    assert as_list(so.embedding_bag(table, ids, weights)) == [[113], [0], [0]]

@@ -7,7 +7,7 @@ import tensorflow as tf
 from tf_segops._lookup.across_devices import reduce_across_devices
 from tf_segops._lookup.description import IdFilter, Lookup, shaped_as_bags
 from tf_segops._lookup.layouts import describe
-from tf_segops._runtime.arguments import LINEAR_COMBINERS, TensorLike, check_choice, optional
+from tf_segops._runtime.arguments import LINEAR_COMBINERS, TensorLike, cast, check_choice, optional
 from tf_segops._runtime.halves import as_weights
 from tf_segops._runtime.shapes import as_int64, count_rows, per_row
 from tf_segops._segments.entries import Entries, gather_rows, sum_by_segment
@@ -87,17 +87,30 @@ def _run_with_care(table: Table, lookup: Lookup, is_apart: bool, name: str | Non
         table.read()
     table.read_if_tangents(optional(lookup.weights) + optional(lookup.max_norm))
     if lookup.weights is not None and not table.dtype.is_floating:
-        if lookup.combiner != "sum" or lookup.max_norm is not None:
-            raise TypeError(f"a table of {table.dtype.name} takes weights only in a plain sum")
-        # Stock takes these. The kernel does not, so this gathers.
-        entries, shape = _checked_entries(table, lookup)
-        rows = gather_rows(table.shards, table.dtype, entries.rows, entries.segment_ids)
-        return shaped_as_bags(sum_by_segment(rows * per_row(entries.weights, rows), entries), shape)
+        return _weigh_other_numbers(table, lookup)
     if is_apart and table.dtype.is_floating:
         entries, shape = _checked_entries(table, lookup)
         rows = reduce_across_devices(table, entries, lookup.combiner, lookup.max_norm)
         return shaped_as_bags(rows, shape)
     return lookup.run(table, name)
+
+
+def _weigh_other_numbers(table: Table, lookup: Lookup) -> tf.Tensor:
+    """Stock takes weights for integers and complex numbers. Our kernel does not."""
+    dtype, combiner = table.dtype, lookup.combiner
+    if combiner not in ("sum", "mean") or lookup.max_norm is not None:
+        raise TypeError(f"a table of {dtype.name} takes weights only in a plain sum or mean")
+    entries, shape = _checked_entries(table, lookup)
+    rows = gather_rows(table.shards, dtype, entries.rows, entries.segment_ids)
+    wide_type = tf.int64 if dtype.is_integer and dtype.size < 8 else dtype
+    rows, weights = cast(rows, wide_type), cast(entries.weights, wide_type)
+    result = sum_by_segment(rows * per_row(weights, rows), entries)
+    if combiner == "mean":
+        masses = per_row(sum_by_segment(weights, entries), result)
+        is_zero = cast(tf.equal(masses, 0), wide_type)
+        divide = tf.truncatediv if dtype.is_integer else tf.realdiv
+        result = divide(result, masses + is_zero) * (1 - is_zero)
+    return shaped_as_bags(cast(result, dtype), shape)
 
 
 def _checked_entries(table: Table, lookup: Lookup) -> tuple[Entries, Any]:

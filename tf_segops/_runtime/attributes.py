@@ -20,7 +20,11 @@ def _default_of(op_type: str, name: str) -> Any:
 
 def get_attr(op: tf.Operation, name: str) -> Any:
     """As `op.get_attr`, in the form in which the op is given it."""
-    value = op.get_attr(name)
+    # A tape's stand-in for an op lists names and values in turn. Its method is far slower.
+    passed = getattr(op, "attrs", None)
+    value = op.get_attr(name) if passed is None else passed[2 * passed[::2].index(name) + 1]
+    if value is None:  # As a generated wrapper passes some defaults.
+        return _default_of(op.type, name)
     if isinstance(value, bytes):
         return value.decode()
     if isinstance(value, (list, tuple)):
