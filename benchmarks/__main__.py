@@ -1,66 +1,17 @@
 """Times tf_segops beside its peers and prints a Markdown table."""
 
 import argparse
+import multiprocessing
 import os
-import re
+from concurrent.futures import ProcessPoolExecutor
 
 import tensorflow as tf
 import torch
 
 import tf_segops as so
-from benchmarks import (
-    accelerated,
-    bags,
-    chart,
-    compiled,
-    features,
-    gather,
-    graphs,
-    join,
-    models,
-    recommenders,
-    rules,
-    segments,
-    small_calls,
-    sparse,
-    tables,
-    training,
-)
-from benchmarks.timing import check_agreement, copy_rate, median_seconds
-
-SUITES = {
-    suite.__name__.rpartition(".")[2]: suite
-    for suite in (
-        bags,
-        segments,
-        sparse,
-        join,
-        gather,
-        small_calls,
-        compiled,
-        accelerated,
-        training,
-        rules,
-        tables,
-        features,
-        graphs,
-    )
-}
-
-
-def format_row(case, seconds, rate):
-    ours = seconds["ours"]
-    peers = [
-        f"{peer} {time * 1e3:.3g} ({time / ours:.2f}x)"
-        for peer, time in seconds.items()
-        if peer != "ours"
-    ]
-    floor = f"{case.floor_bytes / ours / rate:.0%}" if case.floor_bytes else ""
-    cells = [case.name, f"{ours * 1e3:.3g}", ", ".join(peers), floor]
-    missed = [
-        f"{ratio:.2g}x {peer}" for peer, ratio in case.musts.items() if seconds[peer] / ours < ratio
-    ]
-    return f"| {' | '.join(cells)} | {', '.join(missed)} |"
+from benchmarks import chart, suites
+from benchmarks.suites import SUITES
+from benchmarks.timing import copy_rate
 
 
 def main():
@@ -80,17 +31,12 @@ def main():
         "Median milliseconds, and in brackets how many times faster ours is.\n"
     )
     columns = ["Case", "Ours", "Peers", "Floor", "Missed"]
-    print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+    print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|", flush=True)
     results = {}
-    for suite in (SUITES[name] for name in options.suites or SUITES if name != "models"):
-        for shape in suite.MORE if options.more else suite.MAIN:
-            for case in suite.cases(shape):
-                if re.search(options.only, case.name):
-                    check_agreement(case)
-                    results[case.name] = median_seconds(case.contenders)
-                    print(format_row(case, results[case.name], rate), flush=True)
-    if "models" in (options.suites or ["models"]):
-        results |= models.report(x for x in recommenders.MODELS if re.search(options.only, x.name))
+    # A process for each suite, since TensorFlow's allocator keeps the most that it ever needed.
+    for name in options.suites or [*SUITES, "models"]:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            results |= process.submit(suites.run, name, options.more, options.only, rate).result()
     if options.chart:
         chart.draw(results, options.chart)
 

@@ -25,7 +25,8 @@ Status ForEachItem(CpuContext& context, int64_t num_items, FunctionRef<int64_t(i
     }
   }
   CpuContext& one_thread = context.OneThread();
-  CpuContext& sharer = IsWorthThreads(small_total) ? context : one_thread;
+  // Helpers also cost the caches that the next op on these items would have found warm.
+  CpuContext& sharer = IsWorthThreads(small_total / 4) ? context : one_thread;
   SEGOPS_TRY(sharer.ParallelFor(small.size(), [&](int64_t task) {
     outcomes[small[task]] = run(one_thread, small[task]);
     return Status();
