@@ -28,6 +28,7 @@ def pytest_sessionstart():
 def pytest_runtest_call(item):
     """The emulated device has our kernels, but few of stock's, and XLA cannot compile for it."""
     compiles = item.path.name == "test_xla.py" or item.funcargs.get("jit_compile")
+    compiles = compiles or item.funcargs.get("mode") == "xla"
     if compiles and item.get_closest_marker("gpu"):
         pytest.skip("XLA cannot compile for the emulated GPU")
     try:

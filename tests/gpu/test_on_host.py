@@ -31,6 +31,13 @@ def test_ops_on_the_emulated_gpu():
     )
 
 
+def test_rules_keys_and_many_tables_on_the_emulated_gpu():
+    modules = ("optimizers/test_rules.py", "layers/test_keys.py", "layers/test_many_tables.py")
+    assert "passed" in run_emulated(
+        *(f"tests/{name}" for name in modules), "-m", "gpu", "-k", "not large"
+    )
+
+
 def test_the_cuda_handler_under_xla():
     selection = "dynamic_dimensions or bad_indices or stays_sparse or split"
     run_emulated("tests/runtime/test_xla.py", "-m", "not gpu", "-k", selection)

@@ -26,7 +26,8 @@ def numbered(kind, rows, **options):
 
 
 @pytest.mark.parametrize("rows", [1, 1000, 2**31 - 1])
-def test_the_hash_of_integers_is_fixed(rows):
+@pytest.mark.parametrize("jit_compile", [False, True])
+def test_the_hash_of_integers_is_fixed(rows, jit_compile):
     keys = np.concatenate([KEYS, np.random.default_rng(0).integers(-(2**63), 2**63, 100)])
     want = [row_of_key(key, rows) for key in keys]
 
@@ -34,7 +35,7 @@ def test_the_hash_of_integers_is_fixed(rows):
         return hash_keys([keys], [rows], None)[0]
 
     assert as_list(find(tf.constant(keys))) == want
-    assert as_list(tf.function(find, jit_compile=True)(keys)) == want
+    assert as_list(tf.function(find, jit_compile=jit_compile)(keys)) == want
     with stock_ops_only():
         assert as_list(tf.function(find)(tf.constant(keys))) == want
 

@@ -109,7 +109,11 @@ def attributes(rng, op, dtypes):
     count = rng.choice([1, 2])
     attrs = {attr.name: attribute(rng, attr, count, dtypes) for attr in op.attr}
     if "rule" in attrs and rng.random() < 0.9:
-        attrs["rule"], attrs["num_variables"] = rng.choice(RULES)
+        attrs["rule"], variables = rng.choice(RULES)
+        if "num_slots" in attrs:
+            attrs["num_slots"] = 3 * (variables - 1)
+        else:
+            attrs["num_variables"] = variables
     if "layout" in attrs and rng.random() < 0.9:
         attrs["has_partition"] = int(attrs["layout"] not in UNPARTITIONED)
         attrs["has_dense_shape"] = int(attrs["layout"].startswith(b"sparse"))
@@ -126,7 +130,6 @@ def attributes(rng, op, dtypes):
             attrs["num_weight_partitions"] = int(np.dot(np.int32(partitioned), attrs["weighted"]))
         else:
             attrs.update(
-                num_slots=3 * (attrs.pop("num_variables", 1) - 1),
                 num_divisors=rng.choice([0, 3]),
                 num_grads=3,
                 table_names=["a", "b", "c"],

@@ -134,3 +134,11 @@ def test_a_function_without_our_ops_is_compiled_as_it_was():
     variable = tf.Variable(1.0)
     function = tf.function(lambda: variable.assign_add(1), jit_compile=True)
     assert "Segops" not in str(function.get_concrete_function().graph.as_graph_def())
+
+
+def test_an_output_whose_bytes_cannot_be_counted_is_refused():
+    absurd = tf.function(
+        lambda x: so.math.unsorted_segment_sum(x, [0], 2**63 - 1), jit_compile=True
+    )
+    with pytest.raises(tf.errors.ResourceExhaustedError, match="cannot allocate an output"):
+        absurd(tf.ones([1]))

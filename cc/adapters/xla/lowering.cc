@@ -47,6 +47,15 @@ KnownValue Resolve(Context* context, int input) {
   return {*value, true};
 }
 
+// XLA ends the process if it cannot count an array's bytes.
+Status CheckCountable(const PartialShape& shape) {
+  double elements = 1;
+  for (int64_t size : shape.dims) elements *= size;
+  if (elements < 0x1p58) return {};
+  return {Status::Code::kOutOfMemory,
+          Concat("cannot allocate an output of shape ", shape.ToString())};
+}
+
 // A result of each call so far that read a variable's present value, in one compilation. An update
 // takes them as operands: unless it must follow all of them, XLA gives it a copy of the variable.
 struct Readers final : tf::ResourceBase {
@@ -85,6 +94,7 @@ class CallBuilder {
     int64_t output_axes = 0;
     bool only_checks = !outputs.empty();  // XLA would drop a call whose results are all empty.
     for (size_t i = 0; i < outputs.size(); ++i) {
+      SEGOPS_TRY(CheckCountable(outputs[i].bounds));
       results.push_back(RowMajor(context_->output_xla_type(i), outputs[i].bounds.dims));
       output_axes += outputs[i].bounds.rank();
       only_checks &= xla::ShapeUtil::IsZeroElementArray(results.back());
