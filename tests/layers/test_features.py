@@ -50,6 +50,15 @@ def test_embedding_trains_as_that_of_keras_and_takes_its_weights(jit_compile, tm
     np.testing.assert_allclose(*(model.get_weights()[0] for model in models), 1e-4, 1e-6)
 
 
+@pytest.mark.parametrize("ids", [[[1, 1, 0]], [["a", "a", ""]]])
+def test_a_mask_passed_on_by_hand_is_part_of_the_model(ids, tmp_path):
+    ids = tf.constant(ids)
+    symbol = keras.Input([3], dtype=ids.dtype.name)
+    layer = so.layers.Embedding(5, 2, mask_zero=True, keys="hashed")
+    keras.Model(symbol, layer.compute_mask(symbol)).save(tmp_path / "mask.keras")
+    assert as_list(keras.saving.load_model(tmp_path / "mask.keras")(ids)) == [[True, True, False]]
+
+
 def test_embedding_of_ragged_and_sparse_ids():
     layer, ids = so.layers.Embedding(5, 2, weights=TABLE), tf.ragged.constant([[4, 0], [], [1]])
     want = [[[8, 9], [0, 1]], [], [[2, 3]]]

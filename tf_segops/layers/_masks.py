@@ -49,7 +49,7 @@ def _values_at(mask: tf.SparseTensor, indices: tf.Tensor) -> tf.Tensor:
 def is_not_padding(ids: Any, padding_id: int) -> Any:
     """Among strings, padding is the empty one."""
     if isinstance(ids, keras.KerasTensor):
-        return keras.KerasTensor(ids.shape, "bool", sparse=ids.sparse, ragged=ids.ragged)
+        return _KeptIds(padding_id)(ids)
     if isinstance(ids, tf.SparseTensor):
         return ids.with_values(is_not_padding(ids.values, padding_id))
     ids = ids if isinstance(ids, tf.RaggedTensor) else as_ids(ids)
@@ -61,16 +61,28 @@ def is_not_padding(ids: Any, padding_id: int) -> Any:
 def _kept_ids(ids: Any, mask: Any, padding_id: int | None) -> Any:
     """A mask with an element for each id."""
     if isinstance(ids, keras.KerasTensor):
-        return is_not_padding(ids, 0)  # Only its shape counts.
-    kept = is_not_padding(ids, padding_id or 0)
-    flags = tf.cast(kept, tf.int64)
-    if padding_id is None:
-        flags = (
-            flags.with_values(tf.ones_like(flags.values))
-            if isinstance(flags, tf.SparseTensor)
-            else tf.ones_like(flags)
-        )
+        return _KeptIds(padding_id)(ids, mask)
+    flags = tf.cast(is_not_padding(ids, padding_id or 0), tf.int64)
+    if padding_id is None and isinstance(flags, tf.SparseTensor):
+        flags = flags.with_values(tf.ones_like(flags.values))
+    elif padding_id is None:
+        flags = tf.ones_like(flags)
     return tf.cast(apply_mask(flags, mask, 0), tf.bool)
+
+
+@keras.saving.register_keras_serializable("tf_segops", "KeptIds")
+class _KeptIds(keras.Operation):  # type: ignore[misc]
+    """`_kept_ids` as a node of a functional model, for a user who passes the mask on by hand."""
+
+    def __init__(self, padding_id: int | None, name: str | None = None) -> None:
+        super().__init__(name=name)
+        self.padding_id = padding_id
+
+    def call(self, ids: Any, kept: Any = None) -> Any:
+        return _kept_ids(ids, kept, self.padding_id)
+
+    def compute_output_spec(self, ids: Any, kept: Any = None) -> Any:
+        return keras.KerasTensor(ids.shape, "bool", sparse=ids.sparse, ragged=ids.ragged)
 
 
 def mask_of_rows(ids: Any, mask: Any, padding_id: int | None, combiner: str | None) -> Any:
