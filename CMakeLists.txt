@@ -92,6 +92,6 @@ target_link_directories(_eager PRIVATE ${TENSORFLOW_DIR}/python)
 target_link_libraries(_eager PRIVATE tensorflow -l:lib_pywrap_tensorflow_common.so)
 set_target_properties(_eager PROPERTIES UNITY_BUILD ON SKIP_BUILD_RPATH ON)
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/tests/gpu/CMakeLists.txt)
+if(SEGOPS_CUDA AND EXISTS ${PROJECT_SOURCE_DIR}/tests/gpu/CMakeLists.txt)
   add_subdirectory(tests/gpu EXCLUDE_FROM_ALL)
 endif()

@@ -3,15 +3,23 @@ VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 PY := $(VENV)/bin/python
-CXX_SOURCES = $(shell find cc cuda tests -name '*.cc' -o -name '*.cu' -o -name '*.h')
+CXX_SOURCES = $(shell find benchmarks cc cuda tests -name '*.cc' -o -name '*.cu' -o -name '*.h')
 
-.PHONY: demo test lint format bench sanitize build clean
+.PHONY: demo test gpu-counts gpu-programs lint format bench sanitize build clean
 
 demo: build
 	$(PY) -m examples.demo
 
 test: build $(VENV)/has-test $(VENV)/has-keras2
 	$(PY) -m pytest $(ARGS)
+
+gpu-counts: build $(VENV)/has-test
+	$(PY) -m tests.gpu.counts
+
+# What scripts/gpu-check runs before it needs TensorFlow.
+gpu-programs: build
+	$(VENV)/bin/cmake --build build/temp.* --target engine_on_gpu timing_on_gpu
+	install -s -D -t build/gpu build/temp.*/tests/gpu/*_on_gpu
 
 lint: $(VENV)/has-lint $(VENV)/has-build
 	$(PY) -m ruff check .

@@ -48,7 +48,13 @@ ON_EVERY_DEVICE = {
 }
 
 
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail if there is none to test")
+
+
 def pytest_configure(config):
+    if config.getoption("--require-gpu") and not placement.has_gpu():
+        raise pytest.UsageError("TensorFlow sees no GPU on which this build's kernels can run")
     config.addinivalue_line("markers", "gpu: needs a GPU, and is skipped where there is none")
 
 

@@ -14,6 +14,7 @@ from setuptools.command.build_ext import build_ext
 from setuptools.command.sdist import sdist
 
 SUPPORTED_TENSORFLOW = "2.22"
+CUDA_COMPILER = "cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*"
 
 
 def find_tensorflow() -> importlib.metadata.Distribution | None:
@@ -45,6 +46,29 @@ def tensorflow_requirement() -> str:
     return f"{installed.name}=={SUPPORTED_TENSORFLOW}.*"
 
 
+def needs_cuda_compiler() -> bool:
+    """`tensorflow[and-cuda]` brings CUDA's libraries, but no nvcc."""
+    if installed is None or installed.name != "tensorflow":
+        return False
+    beside = [str(installed.locate_file(""))]
+    runtimes = importlib.metadata.distributions(name="nvidia-cuda-runtime-cu12", path=beside)
+    folders = [os.path.join(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")]
+    has_nvcc = shutil.which("nvcc", path=os.pathsep.join(folders + os.get_exec_path()))
+    is_settled = "CUDACXX" in os.environ or "SEGOPS_CUDA=OFF" in os.environ.get("CMAKE_ARGS", "")
+    return any(runtimes) and not has_nvcc and not is_settled
+
+
+def cuda_compiler_options() -> list[str]:
+    try:
+        nvcc = importlib.metadata.distribution("nvidia-cuda-nvcc").locate_file(
+            "nvidia/cu13/bin/nvcc"
+        )
+    except importlib.metadata.PackageNotFoundError:
+        sys.exit(f"The GPU kernels need nvcc. Run: pip install '{CUDA_COMPILER}'")
+    # CMake cannot keep its cache when a compiler moves, as this one does from build to build.
+    return ["--fresh", f"-DCMAKE_CUDA_COMPILER={nvcc}"]
+
+
 class BuildWithCMake(build_ext):
     def run(self) -> None:
         import pybind11
@@ -52,22 +76,25 @@ class BuildWithCMake(build_ext):
         assert installed is not None
         # Always beside the sources, which shadow an installed copy for anyone in this folder.
         package = Path("tf_segops").resolve()
+        from_pypi = needs_cuda_compiler()
+        folder = "build/with-pypi-nvcc" if from_pypi else self.build_temp
         configure = [
             "cmake",
             "-GNinja",
             # Named each time, since an isolated build keeps its tools in a folder that vanishes.
             f"-DCMAKE_MAKE_PROGRAM={shutil.which('ninja')}",
-            f"-B{self.build_temp}",
+            f"-B{folder}",
             "-DCMAKE_BUILD_TYPE=Release",
             f"-DCMAKE_LIBRARY_OUTPUT_DIRECTORY={package}",
             f"-DPython_EXECUTABLE={sys.executable}",
             f"-Dpybind11_DIR={pybind11.get_cmake_dir()}",
             f"-DTENSORFLOW_DIR={installed.locate_file('tensorflow')}",
             f"-DTENSORFLOW_VERSION={installed.version}",
+            *(cuda_compiler_options() if from_pypi else []),
             *shlex.split(os.environ.get("CMAKE_ARGS", "")),
         ]
         subprocess.run(configure, check=True)
-        subprocess.run(["cmake", "--build", self.build_temp], check=True)
+        subprocess.run(["cmake", "--build", folder], check=True)
         if not self.inplace:
             modules = [Path(self.get_ext_fullpath(module.name)) for module in self.extensions]
             modules[0].parent.mkdir(parents=True, exist_ok=True)
@@ -90,5 +117,7 @@ setup(
     cmdclass={"build_ext": BuildWithCMake, "sdist": SourceWithOpenRequirements},
     # TensorFlow 2.22 allows NumPy 2.6 but fails to import with it.
     install_requires=[tensorflow_requirement(), "numpy<2.6"],
-    setup_requires=[] if installed else [tensorflow_requirement()],
+    setup_requires=[CUDA_COMPILER] * needs_cuda_compiler()
+    if installed
+    else [tensorflow_requirement()],
 )

@@ -4,16 +4,16 @@ import argparse
 import dataclasses
 import functools
 import re
+import statistics
 import sys
 
 import tensorflow as tf
 import torch
 
-import tf_segops as so
-from benchmarks import bags, gather, segments, sparse
-from benchmarks.timing import check_agreement, median_seconds
+from benchmarks import bags, gather, gpu_steps, segments, sparse
+from benchmarks.timing import check_agreement
+from tf_segops._runtime.devices import may_use_a_gpu
 
-PROFILED_CALLS = 5
 # Targets are milliseconds of device time on a card that copies at this rate, as an H200 does.
 TARGET_RATE = 4.2e12
 
@@ -24,28 +24,35 @@ def bag_job(name, width, count, length, forward, weighted, **skew):
         "eager weighted bag": weighted,
         "table gradient": 0.7,
     }
-    return bags, bags.Shape(name, 4_000_000, width, count, length, **skew), targets
+    return bags.cases, bags.Shape(name, 4_000_000, width, count, length, **skew), targets
 
 
-# A suite, a shape, and the targets of the cases whose names begin so.
+# A source of cases, a shape, and the targets of the cases whose names begin so. 0 is none.
 JOBS = [
     bag_job("U", 128, 65_536, 40, 0.38, 0.39, zipf=False),
     bag_job("Z", 128, 65_536, 40, 0.18, 0.2, zipf=True),
     bag_job("S", 128, 65_536, 37, 0.3, 0.3, zipf=True, heavy_tailed=True),
     bag_job("N", 16, 262_144, 20, 0.11, 0.12, zipf=True),
     (
-        segments,
+        segments.cases,
         segments.Shape("8M x 64 into 500k", 8_000_000, 64, 500_000),
         {"unsorted sum": 0.85, "sorted sum": 0.62},
     ),
+    (gpu_steps.maxima, segments.Shape("8M x 64 into 500k", 8_000_000, 64, 500_000), {"": 0.85}),
+    (gpu_steps.steps, gpu_steps.Shape(1, 4_000_000, 128, 65_536, 40), {"": 0}),
+    (gpu_steps.steps, gpu_steps.Shape(26, 100_000, 64, 2048, 8), {"": 0}),
     (
-        sparse,
+        sparse.cases,
         sparse.Shape("10M in 500k x 500k", (500_000, 500_000), 10_000_000),
         {"sparse.reduce_sum, last axis,": 0.3, "sparse.split": 0.6},
     ),
-    (gather, gather.Shape("16M scalars", (8000, 8000), (16_000_000, 2), {}), {"gather_nd": 0.45}),
     (
-        gather,
+        gather.cases,
+        gather.Shape("16M scalars", (8000, 8000), (16_000_000, 2), {}),
+        {"gather_nd": 0.45},
+    ),
+    (
+        gather.cases,
         gather.Shape("2M rows of 128", (4_000_000, 128), (2_000_000, 1), {}),
         {"gather_nd": 0.65},
     ),
@@ -66,60 +73,80 @@ def shrink(shape):
 def finished(run):
     run()
     tf.test.experimental.sync_devices()
-    if torch.cuda.is_available():
-        torch.cuda.synchronize()
+    torch.cuda.synchronize()
 
 
-def device_seconds(run):
-    """The time in kernels and copies. PyTorch's profiler sees those of the whole process."""
-    if not torch.cuda.is_available():
-        return float("nan")
+def call_seconds(run):
+    """Between an event on the idle device, and one after the call's work."""
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    start.record()
+    finished(run)
+    end.record()
+    end.synchronize()
+    return start.elapsed_time(end) / 1e3
+
+
+def span_seconds(run):
+    """From the start of a call's first kernel or copy to the end of its last, gaps included.
+
+    PyTorch's profiler sees those of the whole process.
+    """
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        for _ in range(PROFILED_CALLS):
-            finished(run)
-    on_device = (e for e in profile.events() if e.device_type == torch.autograd.DeviceType.CUDA)
-    return sum(e.time_range.elapsed_us() for e in on_device) / 1e6 / PROFILED_CALLS or float("nan")
+        finished(run)
+    events = (e for e in profile.events() if e.device_type == torch.autograd.DeviceType.CUDA)
+    times = [event.time_range for event in events]
+    if not times:
+        sys.exit("The profiler saw nothing run on the GPU")
+    return (max(time.end for time in times) - min(time.start for time in times)) / 1e6
+
+
+def medians(measure, contenders, rounds):
+    samples = [{name: measure(run) for name, run in contenders.items()} for _ in range(rounds)]
+    return {name: statistics.median(own[name] for own in samples) for name in contenders}
 
 
 def format_row(case, target):
-    wall = median_seconds({k: functools.partial(finished, f) for k, f in case.contenders.items()})
-    device = {name: device_seconds(run) for name, run in case.contenders.items()}
-    times = {name: f"{device[name] * 1e3:.3g} / {wall[name] * 1e3:.3g}" for name in wall}
+    calls = medians(call_seconds, case.contenders, 11)
+    spans = medians(span_seconds, case.contenders, 3)
+    times = {name: f"{spans[name] * 1e3:.3g} / {calls[name] * 1e3:.3g}" for name in calls}
     cells = [case.name, times.pop("ours"), ", ".join(f"{k} {v}" for k, v in times.items())]
-    missed = target and device["ours"] * 1e3 > target
-    return f"| {' | '.join(cells)} | {f'{target:.2g}' if target else ''}{' missed' * missed} |"
+    verdict = f"{target:.2g}{' missed' * (spans['ours'] * 1e3 > target)}" if target else ""
+    return f"| {' | '.join(cells)} | {verdict} |"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", metavar="REGEX", help="cases whose name matches")
-    parser.add_argument("--tiny", action="store_true", help="tries the benchmark, on any device")
+    parser.add_argument(
+        "--tiny", action="store_true", help="small inputs; without a GPU, only checks"
+    )
     options = parser.parse_args()
 
     gpus = tf.config.list_physical_devices("GPU")
     for gpu in gpus:
         tf.config.experimental.set_memory_growth(gpu, True)  # PyTorch needs room too.
-    if gpus and torch.cuda.is_available() and so.build_info()["cuda_targets"]:
+    has_gpu = may_use_a_gpu() and torch.cuda.is_available()
+    if has_gpu:
         torch.set_default_device("cuda")
-        card = torch.cuda.get_device_name()
-    elif options.tiny:
-        card = "No GPU"
-    else:
+        source = torch.ones(1 << 28)
+        copy = {"copy": functools.partial(source.clone().copy_, source)}
+        rate = 2 * source.nbytes / medians(span_seconds, copy, 5)["copy"]
+        print(
+            f"{torch.cuda.get_device_name()}, copying at {rate / 1e12:.2f} TB/s. TensorFlow "
+            f"{tf.__version__}, PyTorch {torch.__version__}.\nMilliseconds on the device, gaps "
+            "included / for the whole call.\n\n| Case | Ours | Peers | Target |\n|---|---|---|---|"
+        )
+    elif not options.tiny:
         sys.exit("TensorFlow, PyTorch and tf_segops must each be built for CUDA and see a GPU")
 
-    source = torch.ones(1 << (20 if options.tiny else 28))
-    rate = 2 * source.nbytes / device_seconds(functools.partial(source.clone().copy_, source))
-    print(
-        f"{card}, copying at {rate / 1e12:.2f} TB/s. TensorFlow {tf.__version__}, PyTorch "
-        f"{torch.__version__}.\nMilliseconds on the device / for the whole call.\n\n"
-        "| Case | Ours | Peers | Target |\n|---|---|---|---|"
-    )
     for suite, shape, targets in JOBS:
-        for case in suite.cases(shrink(shape) if options.tiny else shape):
-            if re.search(options.only, case.name) and "SciPy" not in case.contenders:
+        for case in suite(shrink(shape) if options.tiny else shape):
+            target = next((ms for k, ms in targets.items() if case.name.startswith(k)), None)
+            if target is not None and re.search(options.only, case.name):
+                case.contenders.pop("SciPy", None)
                 check_agreement(case)
-                target = next((ms for k, ms in targets.items() if case.name.startswith(k)), 0)
-                print(format_row(case, target and target * TARGET_RATE / rate), flush=True)
+                row = format_row(case, target * TARGET_RATE / rate) if has_gpu else case.name
+                print(row, flush=True)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
 /* Ops register themselves on load, and Python needs only these entry points. */
 {
-  global: PyInit_*; segops_take_over;
+  global: PyInit_*; segops_*;
   local: *;
 };

@@ -1,12 +1,8 @@
 # Adds the GPU kernels to the target `ops`, if nvcc is found or SEGOPS_CUDA says so.
 set(SEGOPS_CUDA AUTO CACHE STRING "Whether to build the GPU kernels: AUTO, ON or OFF")
-set(SEGOPS_CUDA_ARCHITECTURES "80;90" CACHE STRING "Compute capabilities to compile for")
-set(oldest_architecture 75)  # A T4. The driver compiles its PTX for every card not named above.
+set(SEGOPS_CUDA_ARCHITECTURES "" CACHE STRING "Compute capabilities to make machine code for")
 
-file(GLOB kernel_sources CONFIGURE_DEPENDS cuda/*.cu cuda/*.cc)
-list(FILTER kernel_sources EXCLUDE REGEX /backend.cu$)
-
-# The adapters need no CUDA header, so the tests link them to their own backend too.
+# The tests link these to the PTX runner too.
 file(GLOB adapter_sources CONFIGURE_DEPENDS cc/adapters/gpu/*.cc)
 add_library(gpu_ops OBJECT EXCLUDE_FROM_ALL ${adapter_sources})
 set_target_properties(gpu_ops PROPERTIES UNITY_BUILD ON)
@@ -45,17 +41,35 @@ if(SEGOPS_CUDA)
   set(CMAKE_CUDA_RUNTIME_LIBRARY None)
   set_target_properties(ops PROPERTIES CUDA_RUNTIME_LIBRARY None)
 
-  add_library(gpu_engine STATIC ${kernel_sources} cuda/backend.cu)
+  # The driver compiles the oldest card's PTX for any card without machine code, if it is as recent
+  # as nvcc. Those who need nvcc 12 often have an older driver, so that gets more machine code.
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 13)
+    set(oldest_architecture 60)
+    set(architectures 60 70 80 90)
+  else()
+    set(oldest_architecture 75)
+    set(architectures 80 90)
+  endif()
+  if(SEGOPS_CUDA_ARCHITECTURES)
+    set(architectures ${SEGOPS_CUDA_ARCHITECTURES})
+  endif()
+  list(JOIN architectures ", " listed)
+  file(CONFIGURE OUTPUT generated/cuda_targets.h CONTENT
+    "constexpr int kOldestCard = ${oldest_architecture}, kMachineCode[] = {${listed}};\n")
+
+  file(GLOB kernel_sources CONFIGURE_DEPENDS cuda/*.cu cuda/*.cc)
+  add_library(gpu_engine STATIC ${kernel_sources})
+  target_include_directories(gpu_engine PRIVATE ${CMAKE_BINARY_DIR}/generated)
   set_property(TARGET gpu_engine PROPERTY COMPILE_OPTIONS
     $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra>
     $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr -Werror=cross-execution-space-call
-      -Xfatbin=-compress-all -Xcompiler=-Wall -DCCCL_DISABLE_NVTX -DNVTX_DISABLE>)
+      -Wno-deprecated-gpu-targets -Xfatbin=-compress-all -Xcompiler=-Wall -DCCCL_DISABLE_NVTX -DNVTX_DISABLE>)
 
   # Our kernels are the same on every card, so one PTX serves them all, which saves compile time.
   # CUB tunes itself for each.
   set(ptx compute_${oldest_architecture})
   set(cub_options -gencode=arch=${ptx},code=${ptx})
-  foreach(architecture ${SEGOPS_CUDA_ARCHITECTURES})
+  foreach(architecture ${architectures})
     list(APPEND cuda_targets sm_${architecture})
     list(APPEND cub_options -gencode=arch=compute_${architecture},code=sm_${architecture})
   endforeach()

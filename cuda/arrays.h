@@ -7,20 +7,42 @@
 #include <limits>
 
 #include "cc/core/views.h"
-#include "cuda/execution.h"
+#include "cuda/launch.h"
 
 namespace segops::gpu {
 
-// The last i in [from, end) for which holds(i), given that those come first. `from` is not tested.
-// Takes time in the logarithm of the distance, and stays in range whatever `holds` says.
-template <class Predicate>
-SEGOPS_DEVICE int64_t LastWhere(int64_t from, int64_t end, const Predicate& holds) {
-  int64_t step = 1;
-  for (; step < end - from && holds(from + step); step *= 2) from += step;
-  while ((step /= 2) > 0) {
-    if (step < end - from && holds(from + step)) from += step;
+template <class To, class From>
+SEGOPS_DEVICE To BitCast(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof(To));
+  return to;
+}
+
+// For numbers that are not negative.
+SEGOPS_DEVICE int64_t Divide(uint64_t dividend, uint64_t divisor, int64_t* remainder) {
+  const uint64_t quotient = dividend / divisor;
+  *remainder = dividend - quotient * divisor;
+  return quotient;
+}
+
+// `flag` is Execution::Flag(), or null where bad values need no report.
+SEGOPS_DEVICE void Raise(int* flag) {
+  if (flag != nullptr) *flag = 1;
+}
+
+// For what another block has written during this launch, of which the L1 cache knows nothing.
+template <class T>
+SEGOPS_DEVICE T LoadPastCache(const T* address) {
+  using Word = std::conditional_t<alignof(T) >= 16, uint4, uint32_t>;
+  struct {
+    Word words[sizeof(T) / sizeof(Word)];
+  } copy;
+  SEGOPS_UNROLL
+  for (size_t i = 0; i < std::size(copy.words); ++i) {
+    copy.words[i] = __ldcg(reinterpret_cast<const Word*>(address) + i);
   }
-  return from;
+  return BitCast<T>(copy);
 }
 
 // Signed integers of 2, 4 or 8 bytes. Without an array, element i is i.
@@ -28,7 +50,7 @@ struct Integers {
   void* data = nullptr;
   int element_size = 0;
 
-  static Integers Of(const IndexArray& array) {
+  static constexpr Integers Of(const IndexArray& array) {
     return {const_cast<void*>(array.data), array.element_size};
   }
 
@@ -38,18 +60,28 @@ struct Integers {
     return {execution.Scratch(count, element_size), element_size};
   }
 
+  Integers from(int64_t start) const {
+    return {static_cast<char*>(data) + start * element_size, element_size};
+  }
+
+  // Calls `visit` with a typed pointer, if there is an array. Ids are mostly of 8 bytes.
+  template <class Visitor>
+  SEGOPS_DEVICE void Visit(const Visitor& visit) const {
+    const auto as = [&](auto zero) { visit(InGlobalMemory(static_cast<decltype(zero)*>(data))); };
+    if (__builtin_expect(element_size == 8, 1)) return as(int64_t());
+    if (element_size == 4) return as(int32_t());
+    if (element_size == 2) return as(int16_t());
+  }
+
   // values[j] = (*this)[position(j)], with one branch on the type for all the loads.
   template <int kSize, class Position>
   SEGOPS_DEVICE void Gather(const Position& position, int64_t (&values)[kSize]) const {
-    const auto fill = [&](auto* array) {
-      SEGOPS_UNROLL
-      for (int j = 0; j < kSize; ++j) values[j] = array[position(j)];
-    };
-    if (element_size == 4) return fill(static_cast<const int32_t*>(data));
-    if (element_size == 8) return fill(static_cast<const int64_t*>(data));
-    if (element_size == 2) return fill(static_cast<const int16_t*>(data));
     SEGOPS_UNROLL
     for (int j = 0; j < kSize; ++j) values[j] = position(j);
+    Visit([&](auto* array) {
+      SEGOPS_UNROLL
+      for (int j = 0; j < kSize; ++j) values[j] = array[position(j)];
+    });
   }
 
   SEGOPS_DEVICE int64_t operator[](int64_t i) const {
@@ -100,7 +132,7 @@ void VisitBits(int bytes, const Visitor& visit) {
 // load of a warp covers adjacent items.
 template <int kItems>
 struct WarpStrided {
-  static constexpr int64_t kWarp = 32;
+  static constexpr int64_t kWarp = kWarpLanes;
 
   static constexpr int64_t Threads(int64_t items) { return CeilDiv(items, kWarp * kItems) * kWarp; }
   static constexpr int64_t Item(int64_t thread, int k) {
@@ -108,90 +140,65 @@ struct WarpStrided {
   }
 };
 
-// Copies host values, a whole number of 8-byte words each, to the device.
-void UploadWords(Execution& execution, const void* values, int64_t words, void* target);
-
-template <class T>
-const T* Upload(Execution& execution, Span<const T> values) {
-  static_assert(sizeof(T) % 8 == 0);
-  T* copy = execution.Scratch<T>(values.size());
-  UploadWords(execution, values.data(), values.size() * sizeof(T) / 8, copy);
-  return copy;
-}
-
-// Host values for a kernel. A short list travels among its arguments, which saves a launch.
-template <class T>
-class HostList {
- public:
-  HostList(Execution& execution, Span<const T> values) : size_(values.size()) {
-    if (size_ > kInline) {
-      uploaded_ = Upload(execution, values);
-    } else {
-      std::copy(values.begin(), values.end(), inline_);
-    }
-  }
-
-  constexpr int64_t size() const { return size_; }
-  SEGOPS_DEVICE T operator[](int64_t i) const {
-    if (size_ > kInline) return uploaded_[i];
-    return inline_[i];
-  }
-
- private:
-  static constexpr int64_t kInline = 10;
-
-  int64_t size_;
-  const T* uploaded_ = nullptr;
-  T inline_[kInline] = {};
-};
-
 // The addresses of a table's rows.
 class TableRows {
  public:
-  TableRows(Execution& execution, const Table& table)
-      : data_(table.data),
-        stride_(table.stride()),
-        shards_(Upload(execution, table.shards)),
-        num_shards_(table.shards.size()),
-        alignment_(CommonAlignment(table.data, stride_)) {
-    for (const Table::Shard& shard : table.shards) {
-      alignment_ = CommonAlignment(alignment_, shard.data);
+  TableRows() = default;
+
+  TableRows(Execution& execution, const Table& table) {
+    std::vector<Shard> shards;
+    for (const auto& [data, first_row] : table.shards) {
+      shards.push_back({data, first_row, table.stride()});
     }
+    if (shards.empty()) shards.push_back({table.data, 0, table.stride()});
+    Take(execution, shards);
+  }
+
+  // The rows of some matrices, one after another.
+  TableRows(Execution& execution, const std::vector<ConstMatrix>& matrices) {
+    std::vector<Shard> shards;
+    int64_t first_row = 0;
+    for (const ConstMatrix& matrix : matrices) {
+      shards.push_back({matrix.data, first_row, matrix.row_bytes() + matrix.gap});
+      first_row += matrix.rows;
+    }
+    Take(execution, shards);
   }
 
   int alignment() const { return alignment_; }
+  constexpr bool has_shards() const { return num_shards_ > 1; }
 
-  // A row outside the table gives an address that must not be read.
-  template <int kSize>
-  SEGOPS_DEVICE void Locate(const int64_t (&rows)[kSize], const char* (&addresses)[kSize]) const {
-    const auto locate = [this](const char* first, uint64_t row) {
-      return reinterpret_cast<const char*>(reinterpret_cast<uint64_t>(first) + row * stride_);
-    };
-    if (num_shards_ == 0) {
-      SEGOPS_UNROLL
-      for (int j = 0; j < kSize; ++j) addresses[j] = locate(data_, rows[j]);
-      return;
-    }
-    SEGOPS_UNROLL
-    for (int j = 0; j < kSize; ++j) {
-      const Table::Shard shard = shards_[LastWhere(
-          0, num_shards_, [&](int64_t s) { return shards_[s].first_row <= rows[j]; })];
-      addresses[j] = locate(shard.data, rows[j] - shard.first_row);
-    }
+  SEGOPS_DEVICE const char* InOnlyShard(int64_t row) const {
+    return first_.data + row * first_.stride;
   }
 
   SEGOPS_DEVICE const char* operator[](int64_t row) const {
-    const char* address[1];
-    Locate({row}, address);
-    return address[0];
+    if (!has_shards()) return InOnlyShard(row);
+    const Shard& shard =
+        shards_[LastWhere(0, num_shards_, [&](int64_t s) { return shards_[s].first_row <= row; })];
+    return shard.data + (row - shard.first_row) * shard.stride;
   }
 
  private:
-  const char* data_;
-  int64_t stride_;
-  const Table::Shard* shards_;
-  int64_t num_shards_;
-  int alignment_;
+  struct Shard {
+    const char* data;
+    int64_t first_row;
+    int64_t stride;
+  };
+
+  void Take(Execution& execution, const std::vector<Shard>& shards) {
+    first_ = shards[0];
+    num_shards_ = shards.size();
+    if (num_shards_ > 1) shards_ = execution.Upload<Shard>(shards);
+    for (const Shard& shard : shards) {
+      alignment_ = CommonAlignment(alignment_, shard.data, shard.stride);
+    }
+  }
+
+  Shard first_ = {};
+  const Shard* shards_ = nullptr;
+  int num_shards_ = 0;
+  int alignment_ = kVectorBytes;
 };
 
 }  // namespace segops::gpu

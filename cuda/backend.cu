@@ -6,33 +6,41 @@
 #include <limits>
 
 #include "cuda/backend.h"
+#include "cuda_targets.h"  // From cmake/cuda.cmake.
 
 namespace segops::gpu {
 namespace {
 
 std::string FormatVersion(int version) { return Concat(version / 1000, ".", version % 1000 / 10); }
 
-Status OldDriver() {
-  int supported = 0;
-  cudaDriverGetVersion(&supported);
-  const std::string problem =
-      supported == 0 ? "no NVIDIA driver was found"
-                     : "the NVIDIA driver is too old: it supports CUDA " + FormatVersion(supported);
+Status OldDriver(int driver) {
   return {Status::Code::kFailedPrecondition,
-          Concat("tf_segops was built with CUDA ", FormatVersion(CUDART_VERSION), ", but ", problem,
-                 ". Update the driver, rebuild tf_segops with an older nvcc, or run the op under "
-                 "tf.device('CPU')")};
+          Concat("it was built with CUDA ", FormatVersion(CUDART_VERSION),
+                 ", but the NVIDIA driver supports only CUDA ", FormatVersion(driver),
+                 ". Update the driver, or rebuild it with an older nvcc")};
 }
 
 Status FromCuda(cudaError_t error) {
   if (error == cudaSuccess) return {};
   cudaGetLastError();  // CUB would take it for a failure of its next call.
-  if (error == cudaErrorInsufficientDriver || error == cudaErrorCallRequiresNewerDriver ||
-      error == cudaErrorUnsupportedPtxVersion) {
-    return OldDriver();
-  }
   return {Status::Code::kFailedPrecondition,
           Concat(cudaGetErrorName(error), " in tf_segops: ", cudaGetErrorString(error))};
+}
+
+// Machine code runs on later cards of the same major version. PTX runs on any later card, but only
+// a driver as recent as the compiler can translate it.
+Status CheckCard(int capability, int driver) {
+  for (int compiled : kMachineCode) {
+    if (compiled / 10 == capability / 10 && compiled <= capability) return {};
+  }
+  const std::string card = Concat(capability / 10, ".", capability % 10);
+  if (capability < kOldestCard) {
+    return {Status::Code::kFailedPrecondition,
+            Concat("it was built with CUDA ", FormatVersion(CUDART_VERSION),
+                   ", which has no code for a card of compute capability ", card,
+                   ". Rebuild it with nvcc 12")};
+  }
+  return driver >= CUDART_VERSION / 10 * 10 ? Status() : OldDriver(driver);
 }
 
 template <class T>
@@ -55,6 +63,21 @@ cudaError_t SumAs(Stream stream, void* values, int64_t count, Workspace* workspa
 
 }  // namespace
 
+Status CheckCards() {
+  int driver = 0, cards = 0;
+  cudaDriverGetVersion(&driver);
+  const cudaError_t error = cudaGetDeviceCount(&cards);
+  cudaGetLastError();
+  if (driver > 0 && error == cudaErrorInsufficientDriver) return OldDriver(driver);
+  for (int card = 0; error == cudaSuccess && card < cards; ++card) {
+    int major, minor;
+    SEGOPS_TRY(FromCuda(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, card)));
+    SEGOPS_TRY(FromCuda(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, card)));
+    SEGOPS_TRY(CheckCard(10 * major + minor, driver));
+  }
+  return {};
+}
+
 Status SetBytes(Stream stream, void* target, int value, int64_t bytes) {
   return FromCuda(cudaMemsetAsync(target, value, bytes, stream));
 }
@@ -76,6 +99,11 @@ Status CopyRows(Stream stream, const char* source, int64_t source_pitch, char* t
   return {};
 }
 
+Status ReleaseLater(Stream stream, std::shared_ptr<void> owner) {
+  const auto release = [](void* held) { delete static_cast<std::shared_ptr<void>*>(held); };
+  return FromCuda(cudaLaunchHostFunc(stream, release, new std::shared_ptr<void>(std::move(owner))));
+}
+
 Status Synchronize(Stream stream) { return FromCuda(cudaStreamSynchronize(stream)); }
 
 Status SortPairs(Stream stream, Pairs input, Pairs output, int64_t count, int element_size,
@@ -93,12 +121,11 @@ Status PrefixSum(Stream stream, void* values, int64_t count, int element_size,
   return FromCuda(sum(stream, values, count, workspace));
 }
 
-Status LaunchEntry(Stream stream, const void* entry, int64_t threads, const void* kernel) {
-  const int64_t blocks = CeilDiv(threads, kBlockThreads);
+Status Launch(Stream stream, const void* entry, int64_t blocks, const void* argument) {
   if (blocks > std::numeric_limits<int32_t>::max()) {
-    return InvalidArgument("a GPU kernel cannot run ", threads, " threads");
+    return InvalidArgument("a GPU kernel cannot run ", blocks, " blocks");
   }
-  void* arguments[] = {&threads, const_cast<void*>(kernel)};
+  void* arguments[] = {const_cast<void*>(argument)};
   return FromCuda(cudaLaunchKernel(entry, dim3(blocks), dim3(kBlockThreads), arguments, 0, stream));
 }
 

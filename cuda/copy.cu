@@ -25,8 +25,9 @@ Status GpuEngine::Convert(const ConstMatrix& in, Matrix out) {
     using Wide = NativeFloat<float>;
     if constexpr (Half::kBytes == 2) {
       const int64_t count = in.rows * in.cols;
-      if (widens) return execution_.Launch(count, ConvertElements<Half, Wide>{in.data, out.data});
-      execution_.Launch(count, ConvertElements<Wide, Half>{in.data, out.data});
+      if (widens)
+        return LaunchThreads(execution_, count, ConvertElements<Half, Wide>{in.data, out.data});
+      LaunchThreads(execution_, count, ConvertElements<Wide, Half>{in.data, out.data});
     }
   });
   return {};

@@ -76,9 +76,10 @@ const void* ClippedWeights(Execution& execution, const SortedEntries& entries, c
   VisitVector(table.dtype, rows.alignment(), [&](auto format, auto width) {
     using Lane = Vector<decltype(format), decltype(width)::value>;
     using Compute = typename Lane::Compute;
-    execution.Launch(entries.count, FindScales<Lane>{entries, rows, table.cols,
-                                                     static_cast<Compute>(std::max(max_norm, 0.0)),
-                                                     static_cast<Compute*>(scales)});
+    LaunchThreads(
+        execution, entries.count,
+        FindScales<Lane>{entries, rows, table.cols, static_cast<Compute>(std::max(max_norm, 0.0)),
+                         static_cast<Compute*>(scales)});
   });
   return scales;
 }
@@ -89,13 +90,14 @@ Status GpuEngine::EntryDots(const SegmentEntries& entries, int64_t heads, const 
   SEGOPS_TRY(CheckEntriesIfNeeded(execution_, count > 0, entries, grad.rows, data.rows));
   if (count == 0) return {};
   const EntryKeys keys = EntryKeys::Of(execution_, entries, grad.rows, data.rows);
-  const TableRows left(execution_, data), right(execution_, {grad});
+  const TableRows left(execution_, data), right(execution_, Table{grad});
   const int alignment =
       CommonAlignment(left.alignment(), right.alignment(), data.row_bytes() / heads);
   VisitVector(data.dtype, alignment, [&](auto format, auto width) {
     using Lane = Vector<decltype(format), decltype(width)::value>;
-    execution_.Launch(count, DotHeads<Lane>{keys, left, right, heads, data.cols / heads,
-                                            static_cast<typename Lane::Compute*>(dots)});
+    LaunchThreads(execution_, count,
+                  DotHeads<Lane>{keys, left, right, heads, data.cols / heads,
+                                 static_cast<typename Lane::Compute*>(dots)});
   });
   return {};
 }

@@ -59,6 +59,7 @@ class GpuEngine final : public Engine {
   Status Convert(const ConstMatrix& in, Matrix out) override;
   Status Copy(const void* source, int64_t bytes, void* target) override;
   Status UpdateRows(const RowUpdate& update) override;
+  Status UpdateTables(Span<const TableUpdate> updates) override;
 
  private:
   // Segment ids, rows, and the limit of each.

@@ -102,10 +102,10 @@ void Solve(Execution& execution, const Level& level) {
     above.keys = {execution.Scratch<int64_t>(above.count), sizeof(int64_t)};
     above.factors = execution.Scratch<Number>(cells);
     above.others = execution.Scratch<Number>(cells);
-    execution.Launch(cells, MultiplyEnds<Level>{level, above});
+    LaunchThreads(execution, cells, MultiplyEnds<Level>{level, above});
     Solve(execution, above);
   }
-  execution.Launch(level.count * level.cols, MultiplyOthers<Level>{level, above});
+  LaunchThreads(execution, level.count * level.cols, MultiplyOthers<Level>{level, above});
 }
 
 template <int kDirections>

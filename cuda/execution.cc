@@ -1,9 +1,15 @@
 #include "cuda/execution.h"
 
+#include <cstring>
+#include <utility>
+
 #include "cc/core/checks.h"
 
 namespace segops::gpu {
 namespace {
+
+// Holds the jobs of some 40 tables.
+constexpr int64_t kFirstStagingBytes = 32 << 10;
 
 Status OutOfMemory(const char* kind, int64_t count, int64_t element_size) {
   return {Status::Code::kOutOfMemory,
@@ -17,6 +23,7 @@ Status ChangedBetweenRuns() {
 }
 
 std::optional<Status> Execution::Advance(FunctionRef<Status()> op) {
+  has_pending_uploads_ = false;
   flagged_ |= host_flag_ != nullptr && *host_flag_ != 0;
   if (all_queued_ && !flagged_) return Status();
 
@@ -31,11 +38,9 @@ std::optional<Status> Execution::Advance(FunctionRef<Status()> op) {
     if (!flag_unread_ || !reports_bad_values_) return Status();
     all_queued_ = true;
   }
-  if (flag_ != nullptr && !flagged_) {
-    if (host_flag_ == nullptr) host_flag_ = static_cast<int*>(AllocateOnHost(sizeof(int)));
-    if (host_flag_ != nullptr) Record(CopyBytes(stream_, flag_, sizeof(int), host_flag_));
-    if (!failure_.ok()) return std::move(failure_);
-  }
+  if (flag_ != nullptr && !flagged_) host_flag_ = static_cast<int*>(ReadBack(flag_, sizeof(int)));
+  ReadBackStaged();
+  if (!failure_.ok()) return std::move(failure_);
   return std::nullopt;
 }
 
@@ -68,14 +73,71 @@ void* Execution::Scratch(int64_t count, int64_t element_size) {
     journal_.back().block = memory_.OnDevice(bytes);
     if (journal_.back().block == nullptr) Record(OutOfMemory("GPU", count, element_size));
   }
+  return LastBlock(bytes);
+}
+
+void* Execution::LastBlock(int64_t bytes) const {
   return bytes == 0 || waiting_ || !failure_.ok() ? nullptr : journal_[next_step_ - 1].block;
 }
 
-int* Execution::Flag() {
-  if (flag_ == nullptr) {
-    flag_ = Scratch<int>(1);
-    SetBytes(flag_, 0, sizeof(int));
+void* Execution::Stage(const void* values, int64_t bytes) {
+  if (!Begin(bytes)) return LastBlock(bytes);
+  const int64_t room = CeilDiv(bytes, Memory::kAlignment) * Memory::kAlignment;
+  if (stagings_.empty() || stagings_.back().used + room > stagings_.back().size) {
+    // Each is larger than the last, so that many tables take few.
+    const int64_t size = 2 * room + (kFirstStagingBytes << stagings_.size());
+    char* device = static_cast<char*>(memory_.OnDevice(size));
+    if (device == nullptr) Record(OutOfMemory("GPU", size, 1));
+    char* host = static_cast<char*>(AllocateOnHost(size));
+    if (!failure_.ok()) return nullptr;
+    stagings_.push_back({device, host, size});
   }
+  Staging& staging = stagings_.back();
+  std::memset(staging.host + staging.used, 0, room);
+  if (values != nullptr) std::memcpy(staging.host + staging.used, values, bytes);
+  return journal_.back().block = staging.device + std::exchange(staging.used, staging.used + room);
+}
+
+void Execution::SendStaged() {
+  for (Staging& staging : stagings_) {
+    const int64_t from = std::exchange(staging.sent, staging.used);
+    if (from == staging.used) continue;
+    Record(CopyBytes(stream_, staging.host + from, staging.used - from, staging.device + from));
+    has_pending_uploads_ = true;
+  }
+}
+
+void* Execution::ReadBack(const void* source, int64_t bytes) {
+  for (Staging& staging : stagings_) {
+    const int64_t offset = static_cast<const char*>(source) - staging.device;
+    if (!InRange(offset, staging.used)) continue;
+    staging.wanted_from = std::min(staging.wanted_from, offset);
+    staging.wanted_to = std::max(staging.wanted_to, offset + bytes);
+    return staging.host + offset;
+  }
+  void* target = AllocateOnHost(bytes);
+  if (target != nullptr) Record(CopyBytes(stream_, source, bytes, target));
+  return target;
+}
+
+void Execution::ReadBackStaged() {
+  SendStaged();
+  for (Staging& staging : stagings_) {
+    const int64_t from = std::exchange(staging.wanted_from, staging.size);
+    const int64_t to = std::exchange(staging.wanted_to, 0);
+    if (from < to)
+      Record(CopyBytes(stream_, staging.device + from, to - from, staging.host + from));
+  }
+}
+
+void Execution::Launch(const void* entry, int64_t blocks, const void* argument) {
+  if (!Begin(blocks)) return;
+  SendStaged();
+  if (failure_.ok()) Record(gpu::Launch(stream_, entry, blocks, argument));
+}
+
+int* Execution::Flag() {
+  if (flag_ == nullptr) flag_ = Zeros<int>(1);
   flag_unread_ = true;
   return flag_;
 }
@@ -103,9 +165,8 @@ const void* Execution::Request(const void* source, int64_t bytes) {
   for (const HostCopy& copy : copies_) {
     if (copy.source == source && copy.bytes == bytes) return copy.target;
   }
-  void* target = AllocateOnHost(bytes);
+  void* target = ReadBack(source, bytes);
   if (target == nullptr) return nullptr;
-  Record(CopyBytes(stream_, source, bytes, target));
   copies_.push_back({source, bytes, target});
   waiting_ = true;
   return target;

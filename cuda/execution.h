@@ -40,6 +40,9 @@ class Execution {
   // stream has done the work queued so far.
   std::optional<Status> Advance(FunctionRef<Status()> op);
 
+  // Whether the stream may still have to read the host's blocks.
+  bool has_pending_uploads() const { return has_pending_uploads_; }
+
   // The rest serves jobs. After a failure, Scratch gives null and nothing more is launched, so
   // only the calls that return a Status need testing.
 
@@ -54,14 +57,22 @@ class Execution {
     return static_cast<T*>(Scratch(count, sizeof(T)));
   }
 
+  // Small scratch with a first value. All that is asked for between two launches takes one copy,
+  // and so does reading any of it back.
+  template <class T>
+  T* Upload(Span<const T> values) {
+    return static_cast<T*>(Stage(values.data(), values.size() * sizeof(T)));
+  }
+  template <class T>
+  T* Zeros(int64_t count) {
+    return static_cast<T*>(Stage(nullptr, count * sizeof(T)));
+  }
+
   // Where kernels write 1 on meeting a bad value. A Fetch reads the flag too, so ask again for
   // kernels that follow one: an op that does not ask has no need of a second wait.
   int* Flag();
 
-  template <class Kernel>
-  void Launch(int64_t threads, const Kernel& kernel) {
-    if (Begin(threads)) Record(gpu::Launch(stream_, threads, kernel));
-  }
+  void Launch(const void* entry, int64_t blocks, const void* argument);
   void SetBytes(void* target, int value, int64_t bytes);
   void WithWorkspace(FunctionRef<Status(Workspace*)> primitive);
 
@@ -103,6 +114,20 @@ class Execution {
     void* target;
   };
 
+  // A block of the device's memory, and its twin in the host's. Each is used up to `used`.
+  struct Staging {
+    char* device;
+    char* host;
+    int64_t size;
+    int64_t used = 0, sent = 0;
+    int64_t wanted_from = size, wanted_to = 0;  // What is to come back at the next wait.
+  };
+
+  void* Stage(const void* values, int64_t bytes);
+  void SendStaged();
+  void* ReadBack(const void* source, int64_t bytes);
+  void ReadBackStaged();
+  void* LastBlock(int64_t bytes) const;
   // Whether the next step is new, and is to be taken.
   bool Begin(int64_t size);
   void Record(Status status);
@@ -115,7 +140,9 @@ class Execution {
   const bool reports_bad_values_;
   std::vector<Step> journal_;
   std::vector<HostCopy> copies_;
-  int* host_flag_ = nullptr;
+  std::vector<Staging> stagings_;
+  const int* host_flag_ = nullptr;
+  bool has_pending_uploads_ = false;
   bool flagged_ = false;
   bool all_queued_ = false;
   Status failure_;

@@ -1,23 +1,13 @@
 // The float types as they lie in memory, and vectors of them.
 #pragma once
 
-#include <cstring>
-
-#ifdef __CUDACC__
 #include <cuda_fp16.h>
-#endif
+
+#include <cstring>
 
 #include "cuda/arrays.h"
 
 namespace segops::gpu {
-
-template <class To, class From>
-SEGOPS_DEVICE To BitCast(const From& from) {
-  static_assert(sizeof(To) == sizeof(From));
-  To to;
-  memcpy(&to, &from, sizeof(To));
-  return to;
-}
 
 // Each format reads element i of some Bits as its Compute type, and writes it to zeroed Bits.
 // Conversions round to nearest even.
@@ -55,13 +45,8 @@ struct HalfFloat {
 };
 
 struct Float16Conversions {
-#ifdef __CUDACC__
   static SEGOPS_DEVICE float Widen(uint16_t bits) { return __half2float(__ushort_as_half(bits)); }
   static SEGOPS_DEVICE uint16_t Narrow(float x) { return __half_as_ushort(__float2half_rn(x)); }
-#else
-  static float Widen(uint16_t bits) { return BitCast<_Float16>(bits); }
-  static uint16_t Narrow(float x) { return BitCast<uint16_t>(static_cast<_Float16>(x)); }
-#endif
 };
 
 struct BFloat16Conversions {
@@ -80,10 +65,7 @@ struct Vector {
   static constexpr int kWidth = kSize;
 
   static SEGOPS_DEVICE Raw Load(const char* row, int64_t col) {
-#ifdef __CUDA_ARCH__
-    __builtin_assume(__isGlobal(row));  // The compiler cannot tell for a computed address.
-#endif
-    return *reinterpret_cast<const Raw*>(row + col * Format::kBytes);
+    return *InGlobalMemory(reinterpret_cast<const Raw*>(row + col * Format::kBytes));
   }
 
   static SEGOPS_DEVICE Compute Get(const Raw& raw, int i) { return Format::Get(raw.words, i); }
@@ -92,7 +74,7 @@ struct Vector {
     Raw raw = {};
     SEGOPS_UNROLL
     for (int i = 0; i < kWidth; ++i) Format::Put(raw.words, i, values[i]);
-    *reinterpret_cast<Raw*>(row + col * Format::kBytes) = raw;
+    *InGlobalMemory(reinterpret_cast<Raw*>(row + col * Format::kBytes)) = raw;
   }
 };
 

@@ -10,8 +10,8 @@ struct SliceKeys {
   GatherCounts counts;
 
   SliceKeys(Execution& execution, const GatherSpec& spec, const GatherCounts& counts)
-      : in_batch(execution, spec.indices, RowMajorAxes(IndexedShape(spec)),
-                 spec.ignore_bad_indices ? nullptr : execution.Flag()),
+      : in_batch(TupleKeys::Of(execution, spec.indices, RowMajorAxes(IndexedShape(spec)),
+                               spec.ignore_bad_indices ? nullptr : execution.Flag())),
         counts(counts) {}
 
   SEGOPS_DEVICE int64_t operator()(int64_t tuple) const { return InArray(tuple, in_batch(tuple)); }
@@ -22,7 +22,7 @@ struct SliceKeys {
   }
 };
 
-constexpr int kUnitsPerThread = 8;
+constexpr int kUnitsPerThread = 4;
 using Strided = WarpStrided<kUnitsPerThread>;
 
 template <class Unit>
@@ -81,9 +81,9 @@ Status GpuEngine::GatherSlices(const GatherSpec& spec, const char* params, int64
   VisitBits(CommonAlignment(params, out, slice_bytes), [&](auto* type) {
     using Unit = std::decay_t<decltype(*type)>;
     const int64_t slice_units = slice_bytes / sizeof(Unit), units = counts.tuples * slice_units;
-    execution_.Launch(Strided::Threads(units),
-                      CopySlices<Unit>{slices, reinterpret_cast<const Unit*>(params), slice_units,
-                                       units, reinterpret_cast<Unit*>(out)});
+    LaunchThreads(execution_, Strided::Threads(units),
+                  CopySlices<Unit>{slices, reinterpret_cast<const Unit*>(params), slice_units,
+                                   units, reinterpret_cast<Unit*>(out)});
   });
   return {};
 }
@@ -93,7 +93,8 @@ Status GpuEngine::SliceNumbers(const GatherSpec& spec, int64_t* numbers) {
   GatherCounts counts;
   SEGOPS_TRY(CountGather(spec, &counts));
   if (counts.tuples == 0) return {};
-  execution_.Launch(counts.tuples, WriteKeys<SliceKeys>{{execution_, spec, counts}, numbers});
+  LaunchThreads(execution_, counts.tuples,
+                WriteKeys<SliceKeys>{{execution_, spec, counts}, numbers});
   return {};
 }
 

@@ -1,36 +1,16 @@
+#include <utility>
+
 #include "cuda/grouping.h"
 
 namespace segops::gpu {
 namespace {
-
-// Sorting this many pairs should take about as long as a round trip to the host.
-constexpr int64_t kEntriesWorthAWait = 1 << 20;
-
-struct FollowPositions {
-  KeyedEntries keyed;
-  Integers positions;  // Become rows.
-  void* weights;
-
-  SEGOPS_DEVICE void operator()(int64_t i) const {
-    const int64_t entry = positions[i];
-    if (entry < 0) return;
-    positions.Set(i, keyed.RowOf(entry));
-    const Weights& source = keyed.grouping.weights;
-    const int64_t words = source.heads * source.element_size / 4;
-    for (int64_t w = 0; w < words; ++w) {
-      static_cast<uint32_t*>(weights)[i * words + w] =
-          static_cast<const uint32_t*>(source.data)[entry * words + w];
-    }
-  }
-};
 
 struct FindDisorder {
   Integers keys;
   int* found;
 
   SEGOPS_DEVICE void operator()(int64_t i) const {
-    // Reading first spares unordered input a store from every other thread.
-    if (keys[i] > keys[i + 1] && *found == 0) *found = 1;
+    if (keys[i] > keys[i + 1]) NoteDisorder(found);
   }
 };
 
@@ -81,17 +61,11 @@ struct WriteKeysToRows {
   }
 };
 
-// `keys` and `payloads` are those of `keyed`, in order.
-SortedEntries AttachWeights(Execution& execution, const KeyedEntries& keyed, Integers keys,
-                            Integers payloads) {
-  const Grouping& grouping = keyed.grouping;
-  Weights weights = grouping.weights;
-  if (weights.present()) {
-    void* moved = execution.Scratch(grouping.count, weights.heads * weights.element_size);
-    execution.Launch(grouping.count, FollowPositions{keyed, payloads, moved});
-    weights.data = moved;
-  }
-  return {grouping.count, keys, grouping.num_keys, payloads, grouping.num_rows, weights};
+SortedEntries AsEntries(const Grouping& grouping, Integers keys, Integers payloads) {
+  SortedEntries entries{
+      {grouping.count, grouping.num_keys, keys}, payloads, grouping.num_rows, grouping.weights};
+  if (grouping.weights.present()) entries.order = std::exchange(entries.rows, grouping.rows);
+  return entries;
 }
 
 int KeyBits(const Grouping& grouping) {
@@ -119,22 +93,24 @@ SortedEntries Sort(Execution& execution, const KeyedEntries& keyed) {
                        bits, workspace);
     });
   }
-  return AttachWeights(execution, keyed, sorted.keys, sorted.payloads);
+  return AsEntries(keyed.grouping, sorted.keys, sorted.payloads);
 }
 
-Status SortUnlessInOrder(Execution& execution, const KeyedEntries& keyed, SortedEntries* sorted) {
+Status SortUnlessInOrder(Execution& execution, const KeyedEntries& keyed, SortedEntries* sorted,
+                         int* disorder) {
   const int64_t count = keyed.grouping.count;
   bool in_order = false;
-  if (count >= kEntriesWorthAWait && execution.may_wait() && KeyBits(keyed.grouping) > 0) {
-    int* found = execution.Scratch<int>(1);
-    execution.SetBytes(found, 0, sizeof(int));
-    execution.Launch(count - 1, FindDisorder{keyed.keys, found});
-    const int* disorder;
-    SEGOPS_TRY(execution.Fetch(found, 1, &disorder));
-    in_order = *disorder == 0;
+  if (count > 1 && execution.may_wait() && KeyBits(keyed.grouping) > 0) {
+    if (disorder == nullptr) {
+      disorder = execution.Zeros<int>(1);
+      LaunchThreads(execution, count - 1, FindDisorder{keyed.keys, disorder});
+    }
+    const int* found;
+    SEGOPS_TRY(execution.Fetch(disorder, 1, &found));
+    in_order = *found == 0;
   }
-  *sorted = in_order ? AttachWeights(execution, keyed, keyed.keys, keyed.payloads)
-                     : Sort(execution, keyed);
+  *sorted =
+      in_order ? AsEntries(keyed.grouping, keyed.keys, keyed.payloads) : Sort(execution, keyed);
   return {};
 }
 
@@ -155,10 +131,8 @@ SortedEntries GroupByRow(Execution& execution, const SegmentEntries& entries, in
   return Sort(execution, KeyEntries(execution, keys, grouping));
 }
 
-const int64_t* FindOffsets(Execution& execution, const SortedEntries& sorted) {
-  int64_t* offsets = execution.Scratch<int64_t>(sorted.num_keys + 1);
-  execution.Launch(sorted.num_keys + 1, SearchForKeys{sorted, offsets});
-  return offsets;
+void FindOffsets(Execution& execution, const SortedEntries& sorted, int64_t* offsets) {
+  LaunchThreads(execution, sorted.num_keys + 1, SearchForKeys{sorted, offsets});
 }
 
 SortedEntries Rank(Execution& execution, const SortedEntries& sorted) {
@@ -166,7 +140,7 @@ SortedEntries Rank(Execution& execution, const SortedEntries& sorted) {
   ranked.num_keys = sorted.count;
   ranked.keys = Integers::Allocate(execution, sorted.count, sorted.count);
   if (sorted.count == 0) return ranked;
-  execution.Launch(sorted.count, MarkChanges{sorted.keys, ranked.keys});
+  LaunchThreads(execution, sorted.count, MarkChanges{sorted.keys, ranked.keys});
   execution.WithWorkspace([&](Workspace* workspace) {
     return PrefixSum(execution.stream(), ranked.keys.data, sorted.count, ranked.keys.element_size,
                      workspace);
@@ -176,8 +150,8 @@ SortedEntries Rank(Execution& execution, const SortedEntries& sorted) {
 
 Status CountRanks(Execution& execution, const SortedEntries& sorted, SortedEntries* ranked) {
   if (sorted.count == 0) return {};
-  int64_t* on_device = execution.Scratch<int64_t>(1);
-  execution.Launch(1, CountKept{sorted, ranked->keys, on_device});
+  int64_t* on_device = execution.Zeros<int64_t>(1);
+  LaunchThreads(execution, 1, CountKept{sorted, ranked->keys, on_device});
   const int64_t* count;
   SEGOPS_TRY(execution.Fetch(on_device, 1, &count));
   ranked->num_keys = *count;
@@ -186,12 +160,12 @@ Status CountRanks(Execution& execution, const SortedEntries& sorted, SortedEntri
 
 void WriteDistinctKeys(Execution& execution, const SortedEntries& sorted,
                        const SortedEntries& ranked, Integers out) {
-  execution.Launch(sorted.count, WriteFirstKeys{sorted.keys, ranked, out});
+  LaunchThreads(execution, sorted.count, WriteFirstKeys{sorted.keys, ranked, out});
 }
 
 void ScatterKeys(Execution& execution, const SortedEntries& sorted, int64_t* out) {
   execution.SetBytes(out, 0xFF, sorted.count * sizeof(int64_t));
-  execution.Launch(sorted.count, WriteKeysToRows{sorted, out});
+  LaunchThreads(execution, sorted.count, WriteKeysToRows{sorted, out});
 }
 
 }  // namespace segops::gpu

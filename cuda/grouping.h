@@ -1,8 +1,8 @@
 // From a key per entry to SortedEntries. Entries with equal keys keep their order.
 #pragma once
 
+#include "cuda/entries.h"
 #include "cuda/keys.h"
-#include "cuda/sorted_entries.h"
 
 namespace segops::gpu {
 
@@ -52,15 +52,21 @@ struct WritePairs {
 template <class Keys>
 KeyedEntries KeyEntries(Execution& execution, const Keys& keys, const Grouping& grouping) {
   const KeyedEntries keyed = KeyedEntries::Allocate(execution, grouping);
-  execution.Launch(grouping.count, WritePairs<Keys>{keys, keyed});
+  LaunchThreads(execution, grouping.count, WritePairs<Keys>{keys, keyed});
   return keyed;
 }
 
 SortedEntries Sort(Execution& execution, const KeyedEntries& keyed);
 
 // For keys that usually come in order, as a sparse tensor's do. Asks the device whether they do,
-// if the sort would cost more than the wait. The result is the same either way.
-Status SortUnlessInOrder(Execution& execution, const KeyedEntries& keyed, SortedEntries* sorted);
+// if the op may wait. The result is the same either way. `disorder` is that answer, if the kernel
+// that wrote the keys has found it.
+Status SortUnlessInOrder(Execution& execution, const KeyedEntries& keyed, SortedEntries* sorted,
+                         int* disorder = nullptr);
+
+SEGOPS_DEVICE void NoteDisorder(int* disorder) {
+  if (*disorder == 0) *disorder = 1;  // Reading first spares a store from every other thread.
+}
 
 SortedEntries GroupBySegment(Execution& execution, const SegmentEntries& entries,
                              int64_t num_segments, int64_t num_rows);
@@ -70,7 +76,7 @@ SortedEntries GroupByRow(Execution& execution, const SegmentEntries& entries, in
                          int64_t num_rows);
 
 // Key k owns entries [offsets[k], offsets[k + 1]).
-const int64_t* FindOffsets(Execution& execution, const SortedEntries& sorted);
+void FindOffsets(Execution& execution, const SortedEntries& sorted, int64_t* offsets);
 
 // Replaces each key by its place among the distinct keys. The result's num_keys is only a bound.
 SortedEntries Rank(Execution& execution, const SortedEntries& sorted);

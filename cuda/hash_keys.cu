@@ -1,30 +1,28 @@
 #include "cc/core/key_hash.h"
 #include "cuda/arrays.h"
 #include "cuda/engine.h"
+#include "cuda/lanes.h"
 
 namespace segops::gpu {
 namespace {
 
 struct HashEachKey {
-  Integers keys;
-  int64_t num_rows;
-  bool has_padding;
-  int64_t padding_id;
-  int64_t* rows;
+  using Job = KeyHashing;
+  static constexpr int kRegisters = 32;
 
-  SEGOPS_DEVICE void operator()(int64_t i) const {
-    const int64_t key = keys[i];
-    rows[i] = has_padding && key == padding_id ? -1 : RowOfKey(key, num_rows);
+  static int64_t Warps(const Job& job) { return CeilDiv(job.keys.size, kWarpLanes); }
+
+  static SEGOPS_DEVICE void Run(const Job& job, int64_t i) {
+    if (i >= job.keys.size) return;
+    const int64_t key = Integers::Of(job.keys)[i];
+    job.rows[i] = job.padding_id == key ? -1 : RowOfKey(key, job.num_rows);
   }
 };
 
 }  // namespace
 
 Status GpuEngine::HashKeys(Span<const KeyHashing> arrays) {
-  for (const auto& [keys, num_rows, padding_id, rows] : arrays) {
-    execution_.Launch(keys.size, HashEachKey{Integers::Of(keys), num_rows, padding_id.has_value(),
-                                             padding_id.value_or(0), rows});
-  }
+  LaunchJobs<HashEachKey>(execution_, arrays);
   return {};
 }
 

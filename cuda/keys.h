@@ -42,11 +42,15 @@ inline Status CheckEntriesIfNeeded(Execution& execution, bool has_kernels, Segme
 // The keys of the tuples along the last axis of an array.
 struct TupleKeys {
   Integers coordinates;
-  HostList<TupleAxis> axes;
+  const TupleAxis* axes;
+  int64_t depth;
   int* flag;  // Null if a tuple outside is no error.
 
-  TupleKeys(Execution& execution, const IndexArray& indices, const TupleAxes& axes, int* flag)
-      : coordinates(Integers::Of(indices)), axes(execution, axes), flag(flag) {}
+  static TupleKeys Of(Execution& execution, const IndexArray& indices, const TupleAxes& axes,
+                      int* flag) {
+    return {Integers::Of(indices), execution.Upload<TupleAxis>(axes),
+            static_cast<int64_t>(axes.size()), flag};
+  }
 
   // Takes an axis at a time, so that the tuples' loads overlap.
   template <int kSize>
@@ -54,10 +58,11 @@ struct TupleKeys {
     SEGOPS_UNROLL
     for (int j = 0; j < kSize; ++j) keys[j] = 0;
     bool all_inside = true;
-    for (int64_t a = 0; a < axes.size(); ++a) {
+    SEGOPS_NO_UNROLL
+    for (int64_t a = 0; a < depth; ++a) {
       const TupleAxis axis = axes[a];
       int64_t values[kSize];
-      coordinates.Gather([&](int j) { return tuples[j] * axes.size() + a; }, values);
+      coordinates.Gather([&](int j) { return tuples[j] * depth + a; }, values);
       SEGOPS_UNROLL
       for (int j = 0; j < kSize; ++j) {
         const uint64_t coordinate = values[j];
@@ -66,7 +71,7 @@ struct TupleKeys {
         all_inside &= inside;
       }
     }
-    if (!all_inside && flag != nullptr) *flag = 1;
+    if (!all_inside) Raise(flag);
   }
 
   SEGOPS_DEVICE int64_t operator()(int64_t i) const {

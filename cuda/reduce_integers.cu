@@ -1,5 +1,5 @@
 // Integers of every type accumulate in 128 bits: exact for a mean, and one kernel per fold.
-#include "cuda/fold.h"
+#include "cuda/float_rows.h"
 #include "cuda/reduce.h"
 
 namespace segops::gpu {
@@ -7,15 +7,15 @@ namespace {
 
 // `Wide` is unsigned where overflow must wrap.
 template <class Wide>
-struct IntegerRows : TableRows {
+struct IntegerRows {
   using Value = Wide;
   using Raw = uint64_t;
-  static constexpr int kWidth = 1, kBatch = 4;
+  static constexpr int kWidth = 1, kBatch = 4, kElementBytes = 0, kRegisters = kUsualRegisters;
 
   int element_size;
   bool is_signed;
 
-  SEGOPS_DEVICE Raw Load(int64_t, int64_t, const char* row, int64_t col) const {
+  SEGOPS_DEVICE Raw Load(int64_t, const char* row, int64_t col) const {
     if (element_size == 4) return reinterpret_cast<const uint32_t*>(row)[col];
     if (element_size == 8) return reinterpret_cast<const uint64_t*>(row)[col];
     if (element_size == 2) return reinterpret_cast<const uint16_t*>(row)[col];
@@ -30,46 +30,49 @@ struct IntegerRows : TableRows {
 };
 
 template <Fold kFold>
-struct StoreIntegers {
-  char* out;
-  int64_t cols;
+struct StoreIntegers : OutputRows {
   int element_size;
-  bool divides;
   bool gives_floats;
 
-  template <class Wide>
-  SEGOPS_DEVICE void operator()(int64_t col, const Wide (&values)[1], const Tally& tally) const {
-    auto result = static_cast<__int128_t>(values[0]);
-    const int64_t cell = tally.key * cols + col;
+  template <class Terms>
+  SEGOPS_DEVICE void operator()(const FoldJob<Terms>& job, const Run& run, int64_t slice) const {
+    const auto folded = FoldRun<kFold>(job, run, slice);
+    char* row = RowFor(run, folded);
+    if (row == nullptr) return;
+    const int64_t col = folded.slice.col,
+                  count = max(static_cast<int64_t>(folded.tally.mass), int64_t{1});
+    auto result = static_cast<__int128_t>(folded.tally.kept_any ? folded.values.at[0] : 0);
     if (kFold == Fold::kAdd && gives_floats) {
-      const double mean = static_cast<double>(result) / tally.count;
-      if (element_size == 8) reinterpret_cast<double*>(out)[cell] = mean;
-      if (element_size == 4) reinterpret_cast<float*>(out)[cell] = static_cast<float>(mean);
+      const double mean = static_cast<double>(result) / count;
+      if (element_size == 8) reinterpret_cast<double*>(row)[col] = mean;
+      if (element_size == 4) reinterpret_cast<float*>(row)[col] = static_cast<float>(mean);
       return;
     }
-    if (kFold == Fold::kAdd && divides) result /= tally.count;
+    if (kFold == Fold::kAdd && Divides(job.combiner)) result /= count;
     if (element_size == 1) {
-      out[cell] = static_cast<char>(result);
+      row[col] = static_cast<char>(result);
     } else {
-      Integers{out, element_size}.Set(cell, static_cast<int64_t>(result));
+      Integers{row, element_size}.Set(col, static_cast<int64_t>(result));
     }
   }
 };
 
 }  // namespace
 
-void ReduceIntegerRuns(Execution& execution, const SortedEntries& entries, Combiner combiner,
-                       const Table& table, Matrix out) {
-  const int element_size = SizeOf(table.dtype);
-  const TableRows rows(execution, table);
-  VisitFold(FoldOf(combiner), [&](auto fold) {
+void ReduceIntegerRuns(Execution& execution, const ReduceJob& job) {
+  const Matrix& out = job.out;
+  const DType dtype = job.table.dtype;
+  const FoldInput input{job.entries, {execution, job.table}, out.cols, job.reduction.combiner};
+  VisitFold(FoldOf(input.combiner), [&](auto fold) {
     constexpr Fold kFold = decltype(fold)::value;
     constexpr bool kCompares = kFold == Fold::kMax || kFold == Fold::kMin;
     using Terms = IntegerRows<std::conditional_t<kCompares, __int128_t, __uint128_t>>;
-    FoldRuns<kFold>(execution, entries, out.cols,
-                    Terms{rows, element_size, table.dtype <= DType::kInt64},
-                    StoreIntegers<kFold>{out.data, out.cols, static_cast<int>(SizeOf(out.dtype)),
-                                         Divides(combiner), IsFloat(out.dtype)});
+    const std::vector<SinkJob<Terms, StoreIntegers<kFold>>> jobs = {
+        {{input, {static_cast<int>(SizeOf(dtype)), dtype <= DType::kInt64}},
+         {OutputRows::Of(out, job.skips_empty), static_cast<int>(SizeOf(out.dtype)),
+          IsFloat(out.dtype)}}};
+    if (input.entries.is_keyed()) return FoldRuns<kFold, ByKeys>(execution, jobs);
+    FoldRuns<kFold, ByBounds>(execution, jobs);
   });
 }
 

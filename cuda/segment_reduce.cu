@@ -30,9 +30,7 @@ struct CheckSorted {
 };
 
 SortedEntries AsGiven(const SegmentEntries& entries, int64_t num_segments, int64_t num_rows) {
-  return {entries.segment_ids.size,
-          Integers::Of(entries.segment_ids),
-          num_segments,
+  return {{entries.segment_ids.size, num_segments, Integers::Of(entries.segment_ids)},
           Integers::Of(entries.rows),
           num_rows,
           entries.weights};
@@ -54,9 +52,9 @@ Status GpuEngine::CountSortedSegments(const SegmentEntries& entries, int64_t num
     }));
     if (ids.size == 0) return {};
   }
-  int64_t* last = execution_.Scratch<int64_t>(1);
-  execution_.Launch(ids.size,
-                    CheckSorted{AsGiven(entries, kAnySegment, num_rows), last, execution_.Flag()});
+  int64_t* last = execution_.Zeros<int64_t>(1);
+  LaunchThreads(execution_, ids.size,
+                CheckSorted{AsGiven(entries, kAnySegment, num_rows), last, execution_.Flag()});
   const int64_t* last_id;
   SEGOPS_TRY(execution_.Fetch(last, 1, &last_id));
   *num_segments = *last_id + 1;
@@ -71,8 +69,8 @@ Status GpuEngine::CheckEqual(const IndexArray& array, const IndexArray& expected
     SEGOPS_TRY(
         execution_.CheckOnHost({&left, &right}, [&] { return segops::CheckEqual(left, right); }));
   }
-  execution_.Launch(
-      array.size, FlagDifferences{Integers::Of(array), Integers::Of(expected), execution_.Flag()});
+  LaunchThreads(execution_, array.size,
+                FlagDifferences{Integers::Of(array), Integers::Of(expected), execution_.Flag()});
   return {};
 }
 

@@ -73,10 +73,10 @@ Status GpuEngine::SegmentSoftmax(const IndexArray& segment_ids, int64_t num_segm
     Normalise<T> pass{entries, out.cols, logits.row_as<T>(0), totals.row_as<T>(0),
                       out.row_as<T>(0)};
     ReduceRuns(execution_, entries, {Combiner::kMax}, {logits}, totals);
-    execution_.Launch(out.rows * out.cols, pass);
+    LaunchThreads(execution_, out.rows * out.cols, pass);
     ReduceRuns(execution_, entries, {}, {out.view()}, totals);
     pass.logits = nullptr;
-    execution_.Launch(out.rows * out.cols, pass);
+    LaunchThreads(execution_, out.rows * out.cols, pass);
   };
   return WithTotals(execution_, segment_ids, num_segments, out, job);
 }
@@ -88,10 +88,10 @@ Status GpuEngine::SoftmaxGradient(const IndexArray& segment_ids, int64_t num_seg
     using T = decltype(zero);
     WeighGradients<T> pass{entries,           out.cols, probabilities.row_as<T>(0),
                            grad.row_as<T>(0), nullptr,  out.row_as<T>(0)};
-    execution_.Launch(out.rows * out.cols, pass);
+    LaunchThreads(execution_, out.rows * out.cols, pass);
     ReduceRuns(execution_, entries, {}, {out.view()}, totals);
     pass.expected = totals.row_as<T>(0);
-    execution_.Launch(out.rows * out.cols, pass);
+    LaunchThreads(execution_, out.rows * out.cols, pass);
   };
   return WithTotals(execution_, segment_ids, num_segments, out, job);
 }

@@ -7,6 +7,9 @@
 namespace segops::gpu {
 namespace {
 
+// Sorting this many pairs should take about as long as a round trip to the host.
+constexpr int64_t kEntriesWorthAWait = 1 << 20;
+
 // Orders entries by `major`, then by `minor`, both below `limit`. Either is -1 for a bad entry.
 struct PairedKeys {
   const int64_t *major, *minor;
@@ -22,7 +25,7 @@ struct WriteCoordinates {
   SortedEntries ranked;
   const int64_t* indices;
   int64_t rank;
-  HostList<int64_t> sources;
+  Span<const int64_t> sources;
   int64_t* out;
 
   SEGOPS_DEVICE void operator()(int64_t i) const {
@@ -37,7 +40,7 @@ struct WriteCoordinates {
 
 KeyedEntries KeyTuples(Execution& execution, const SparseIndices& input, const TupleAxes& axes,
                        int64_t num_keys) {
-  const TupleKeys keys(execution, input.indices, axes, execution.Flag());
+  const auto keys = TupleKeys::Of(execution, input.indices, axes, execution.Flag());
   return KeyEntries(execution, keys, Grouping::KeepingAll(input.size(), num_keys));
 }
 
@@ -78,7 +81,8 @@ Status GroupByCell(Execution& execution, const SparseIndices& input, const AxisR
   }
   const KeyedEntries keyed = KeyTuples(execution, input, cell_axes, num_cells);
   // Ordered entries have ordered cells if only trailing axes are reduced.
-  if (std::is_sorted(axes.reduced.begin(), axes.reduced.end())) {
+  if (input.size() >= kEntriesWorthAWait &&
+      std::is_sorted(axes.reduced.begin(), axes.reduced.end())) {
     return SortUnlessInOrder(execution, keyed, sorted);
   }
   *sorted = Sort(execution, keyed);
@@ -117,11 +121,13 @@ Status GpuEngine::SparseReduceToSparse(const SparseIndices& input, const AxisRed
   SEGOPS_TRY(allocate(ranked.num_keys, &indices, &out));
   if (out.empty()) return {};
   const std::vector<int64_t> sources = SourceAxes(axes);
-  execution_.Launch(ranked.count, WriteCoordinates{ranked,
-                                                   static_cast<const int64_t*>(input.indices.data),
-                                                   input.rank(),
-                                                   {execution_, sources},
-                                                   indices});
+  LaunchThreads(
+      execution_, ranked.count,
+      WriteCoordinates{ranked,
+                       static_cast<const int64_t*>(input.indices.data),
+                       input.rank(),
+                       {execution_.Upload<int64_t>(sources), static_cast<int64_t>(sources.size())},
+                       indices});
   ReduceRuns(execution_, ranked, {combiner}, {values}, out);
   return {};
 }
@@ -138,8 +144,8 @@ Status GpuEngine::SparseReduceTargets(const SparseIndices& input, const AxisRedu
   TupleAxes cell_axes;
   int64_t num_cells;
   SEGOPS_TRY(CellAxes(input.dense_shape, axes.reduced, &cell_axes, &num_cells));
-  const TupleKeys cells(execution_, input.indices, cell_axes, execution_.Flag());
-  execution_.Launch(input.size(), WriteKeys<TupleKeys>{cells, targets});
+  const auto cells = TupleKeys::Of(execution_, input.indices, cell_axes, execution_.Flag());
+  LaunchThreads(execution_, input.size(), WriteKeys<TupleKeys>{cells, targets});
   return {};
 }
 

@@ -7,7 +7,7 @@ namespace {
 
 struct PartKeys {
   TupleKeys coordinates;
-  HostList<int64_t> bounds;
+  Span<const int64_t> bounds;
 
   SEGOPS_DEVICE int64_t operator()(int64_t i) const {
     const int64_t coordinate = coordinates(i);
@@ -26,7 +26,7 @@ struct Part {
 template <class Unit>
 struct MoveEntries {
   SortedEntries sorted;
-  HostList<Part> parts;
+  const Part* parts;
   const int64_t* indices;
   int64_t rank, axis;
   const Unit* values;
@@ -53,14 +53,16 @@ Status GpuEngine::SplitEntries(const SparseIndices& input, int64_t axis, Span<co
   if (values.move != nullptr) return InvalidArgument("strings cannot be split on a GPU");
   SEGOPS_TRY(CheckTuplesIfNeeded(execution_, true, input.indices, input.dense_shape));
   const int64_t count = input.size(), num_parts = bounds.size() - 1;
-  const PartKeys keys{
-      {execution_, input.indices, CoordinateAxes(input.dense_shape, axis), execution_.Flag()},
-      {execution_, bounds}};
+  const PartKeys keys{TupleKeys::Of(execution_, input.indices,
+                                    CoordinateAxes(input.dense_shape, axis), execution_.Flag()),
+                      {execution_.Upload(bounds), bounds.size()}};
   const SortedEntries sorted =
       Sort(execution_, KeyEntries(execution_, keys, Grouping::KeepingAll(count, num_parts)));
   const int64_t* starts;
   // From here on every entry is known to be good: a raised flag ends the op at the check above.
-  SEGOPS_TRY(execution_.Fetch(FindOffsets(execution_, sorted), num_parts + 1, &starts));
+  int64_t* offsets = execution_.Zeros<int64_t>(num_parts + 1);
+  FindOffsets(execution_, sorted, offsets);
+  SEGOPS_TRY(execution_.Fetch(offsets, num_parts + 1, &starts));
 
   std::vector<Part> parts(num_parts);
   int alignment = CommonAlignment(values.data, values.element_size);
@@ -71,13 +73,11 @@ Status GpuEngine::SplitEntries(const SparseIndices& input, int64_t axis, Span<co
   }
   VisitBits(alignment, [&](auto* type) {
     using Unit = std::decay_t<decltype(*type)>;
-    execution_.Launch(count, MoveEntries<Unit>{sorted,
-                                               {execution_, parts},
-                                               static_cast<const int64_t*>(input.indices.data),
-                                               input.rank(),
-                                               axis,
-                                               reinterpret_cast<const Unit*>(values.data),
-                                               values.element_size / alignment});
+    LaunchThreads(execution_, count,
+                  MoveEntries<Unit>{sorted, execution_.Upload<Part>(parts),
+                                    static_cast<const int64_t*>(input.indices.data), input.rank(),
+                                    axis, reinterpret_cast<const Unit*>(values.data),
+                                    values.element_size / alignment});
   });
   return {};
 }

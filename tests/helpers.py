@@ -163,3 +163,9 @@ def ops_that_run(function):
             seen.add(op)
             pending += [*op.control_inputs, *(tensor.op for tensor in op.inputs)]
     return collections.Counter(op.type for op in seen)
+
+
+def on_cpu(function, *arguments):
+    """Stock's results are a reference only there: its GPU kernels have other rules and rounding."""
+    with tf.device("CPU:0"):
+        return function(*arguments)

@@ -7,6 +7,7 @@
 #include "cc/core/combiner.h"
 #include "cc/core/function_ref.h"
 #include "cc/core/plan.h"
+#include "cc/core/random_rounding.h"
 #include "cc/core/sparse_shapes.h"
 #include "cc/core/update_rules.h"
 
@@ -56,7 +57,7 @@ struct UpdateTarget {
   Matrix slots[kMaxSlots];
   void* row_slot = nullptr;
   // With this, a variable of a half type is rounded by RoundAtRandom, and not to the nearest.
-  std::optional<uint32_t> rounding_seed = {};
+  std::optional<RandomRounding> rounding = {};
 };
 
 struct RowUpdate : UpdateTarget {
@@ -81,7 +82,7 @@ struct GradientTerm {
 struct TableUpdate : UpdateTarget {
   std::string_view name;
   Span<const GradientTerm> terms;
-  double divisor = 1;  // Of the gradient.
+  const void* divisor = nullptr;  // If present, of the gradient: a number of the compute type.
 };
 
 // Given the size of a result that depends on the data, these point at room for it. `rows` has the

@@ -13,6 +13,17 @@ constexpr uint32_t MixBits(uint32_t x) {
   return x ^ x >> 16;
 }
 
+// A number that differs from step to step, and from variable to variable.
+struct RandomRounding {
+  double offset = 0;
+  const double* counter = nullptr;  // If present, it is added. It lies in the device's memory.
+
+  constexpr double number() const { return offset + (counter == nullptr ? 0 : *counter); }
+};
+
+// Takes the bits of that number.
+constexpr uint32_t RoundingSeed(uint64_t bits) { return MixBits(bits + MixBits(bits >> 32)); }
+
 // Takes the bits of a float32, and gives those of one that the half type holds exactly. The choice
 // follows from `seed` and the element's position alone, whatever the thread or device.
 template <bool kIsBFloat16>

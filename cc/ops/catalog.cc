@@ -23,6 +23,16 @@ Traits::Names Traits::AllOnHost() const {
   return all;
 }
 
+std::vector<bool> Traits::MarkOnHost(const tf::NameRangeMap& ranges, int count) const {
+  std::vector<bool> on_host(count);
+  for (const char* name : AllOnHost()) {
+    const auto found = ranges.find(name);
+    if (found == ranges.end()) continue;
+    std::fill(on_host.begin() + found->second.first, on_host.begin() + found->second.second, true);
+  }
+  return on_host;
+}
+
 bool AddToCatalog(CatalogEntry entry) {
   const CatalogEntry& added = TheCatalog().entries[entry.op] = entry;
   for (const auto& visit : TheCatalog().visitors) visit(added);

@@ -35,6 +35,8 @@ struct Traits {
   Traits& MayGoUnused() { return may_go_unused = true, *this; }
 
   Names AllOnHost() const;
+  // Whether each of `count` inputs or outputs is among those.
+  std::vector<bool> MarkOnHost(const tf::NameRangeMap& ranges, int count) const;
 
   Names sizes;
   Names others_on_host;

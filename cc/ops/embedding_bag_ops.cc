@@ -148,7 +148,7 @@ REGISTER_OP("Segops>BagOfEachId")
     .Input("num_rows: int64")
     .BAGS_SIGNATURE.Output("bag_numbers: int64")
     .Attr("checks_ids: bool = false")
-    .SetShapeFn(ShapeFunction<InferBagOfEachId>);
+    .SEGOPS_CHECKED_ATTRIBUTE.SetShapeFn(ShapeFunction<InferBagOfEachId>);
 SEGOPS_REGISTER_KERNEL("Segops>BagOfEachId", BagOfEachIdKernel,
                        Traits().OnHost({"num_rows", "dense_shape"}).WithoutData());
 

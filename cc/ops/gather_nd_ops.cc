@@ -128,7 +128,7 @@ SEGOPS_REGISTER_WITH_RESOURCE_TWIN("GatherNd", GATHER_ND_SIGNATURE, InferGatherN
 REGISTER_OP("Segops>SliceNumbers")
     .Input("params_shape: int64")
     .INDEXING_SIGNATURE.Output("slice_numbers: int64")
-    .SetShapeFn(ShapeFunction<InferSliceNumbers>);
+    .SEGOPS_CHECKED_ATTRIBUTE.SetShapeFn(ShapeFunction<InferSliceNumbers>);
 SEGOPS_REGISTER_KERNEL("Segops>SliceNumbers", SliceNumbersKernel,
                        Traits().OnHost({"params_shape"}).WithoutData());
 

@@ -89,7 +89,7 @@ REGISTER_OP("Segops>ExtremaGradient")
     .Attr("T: {float, double}")
     .Attr("Tsegmentids: " SEGOPS_INDEX_TYPES)
     .Attr("Tindices: " SEGOPS_INDEX_TYPES)
-    .SetShapeFn(ShapeFunction<InferLikeData>);
+    .SEGOPS_CHECKED_ATTRIBUTE.SetShapeFn(ShapeFunction<InferLikeData>);
 SEGOPS_REGISTER_KERNEL("Segops>ExtremaGradient", ExtremaGradientKernel, Traits());
 
 REGISTER_OP("Segops>ExclusiveProduct")
@@ -101,7 +101,7 @@ REGISTER_OP("Segops>ExclusiveProduct")
     .Attr("T: {float, double, complex64, complex128}")
     .Attr("Tsegmentids: " SEGOPS_INDEX_TYPES)
     .Attr("num_directions: int >= 0")
-    .SetShapeFn(ShapeFunction<InferLikeData>);
+    .SEGOPS_CHECKED_ATTRIBUTE.SetShapeFn(ShapeFunction<InferLikeData>);
 SEGOPS_REGISTER_KERNEL("Segops>ExclusiveProduct", ExclusiveProductKernel,
                        Traits().OnHost({"num_segments"}));
 

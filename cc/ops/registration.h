@@ -18,6 +18,10 @@
 #define SEGOPS_OPTIONAL_INPUT(name, type) \
   Input(name ": has_" name " * " type).Attr("has_" name ": int >= 0 = 0")
 
+// For the ops of gradients. With `checked`, an op that has run has checked the same ids, so a GPU
+// need not wait to report on them.
+#define SEGOPS_CHECKED_ATTRIBUTE Attr("checked: bool = false")
+
 // Registers a Kernel for the CPU, and lists it for XLA and the GPU. Its Traits follow.
 #define SEGOPS_REGISTER_KERNEL(name, K, ...)                            \
   REGISTER_KERNEL_BUILDER(Name(name).Device(tf::DEVICE_CPU), OnCpu<K>); \

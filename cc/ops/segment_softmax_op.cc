@@ -54,7 +54,10 @@ class SoftmaxKernel : public Kernel {
 REGISTER_OP("Segops>SegmentSoftmax").Input("logits: T").SOFTMAX_SIGNATURE;
 SEGOPS_REGISTER_KERNEL("Segops>SegmentSoftmax", SoftmaxKernel, Traits().OnHost({"num_segments"}));
 
-REGISTER_OP("Segops>SoftmaxGradient").Input("probabilities: T").SOFTMAX_SIGNATURE.Input("grad: T");
+REGISTER_OP("Segops>SoftmaxGradient")
+    .Input("probabilities: T")
+    .SOFTMAX_SIGNATURE.Input("grad: T")
+    .SEGOPS_CHECKED_ATTRIBUTE;
 SEGOPS_REGISTER_KERNEL("Segops>SoftmaxGradient", SoftmaxKernel, Traits().OnHost({"num_segments"}));
 
 }  // namespace

@@ -127,7 +127,7 @@ SEGOPS_REGISTER_KERNEL("Segops>SparseReduceToSparse", ReduceKernel<true>,
 REGISTER_OP("Segops>SparseReduceTargets")
     .REDUCTION_SIGNATURE.Output("targets: int64")
     .Attr("sparse_output: bool = false")
-    .SetShapeFn(ShapeFunction<InferTargets>);
+    .SEGOPS_CHECKED_ATTRIBUTE.SetShapeFn(ShapeFunction<InferTargets>);
 SEGOPS_REGISTER_KERNEL("Segops>SparseReduceTargets", TargetsKernel,
                        Traits().OnHost({"dense_shape", "axes"}));
 

@@ -181,7 +181,7 @@ REGISTER_OP("Segops>DivideByCounts")
     .Attr("T: {float, double}")
     .Attr("Tsegmentids: " SEGOPS_INDEX_TYPES)
     .Attr("combiner: {'mean', 'sqrtn'} = 'mean'")
-    .SetShapeFn(ShapeFunction<InferDivided>);
+    .SEGOPS_CHECKED_ATTRIBUTE.SetShapeFn(ShapeFunction<InferDivided>);
 SEGOPS_REGISTER_KERNEL("Segops>DivideByCounts", DivideByCountsKernel, Traits());
 
 // Rows are returned as Tindices, so that is never int16.
@@ -200,7 +200,8 @@ SEGOPS_REGISTER_KERNEL("Segops>DivideByCounts", DivideByCountsKernel, Traits());
       .Attr("Tweights: " SEGOPS_WEIGHT_TYPES)
 
 REGISTER_OP("Segops>TransposedSum")
-    .TRANSPOSED_SUM_SIGNATURE.SetShapeFn(ShapeFunction<InferTransposedSum<false>>);
+    .TRANSPOSED_SUM_SIGNATURE.SEGOPS_CHECKED_ATTRIBUTE.SetShapeFn(
+        ShapeFunction<InferTransposedSum<false>>);
 SEGOPS_REGISTER_KERNEL("Segops>TransposedSum", TransposedSumKernel<false>,
                        Traits().Sizes({"num_rows"}));
 
@@ -227,7 +228,7 @@ REGISTER_OP("Segops>EntryDots")
     .Attr("Tdots: " SEGOPS_WEIGHT_TYPES)
     .Attr("sparse_gradient: bool = false")
     .Attr("per_head: bool = false")
-    .SetShapeFn(ShapeFunction<InferEntryDots>);
+    .SEGOPS_CHECKED_ATTRIBUTE.SetShapeFn(ShapeFunction<InferEntryDots>);
 SEGOPS_REGISTER_KERNEL("Segops>EntryDots", EntryDotsKernel, Traits());
 
 }  // namespace

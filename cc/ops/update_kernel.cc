@@ -1,7 +1,5 @@
 #include "cc/ops/update_kernel.h"
 
-#include "cc/core/random_rounding.h"
-
 namespace segops {
 
 Status FindRule(std::string_view name, int64_t num_tables, int64_t num_slots, UpdateRule* rule) {
@@ -39,8 +37,8 @@ Status UpdateKernel::Open(
     Call& call, Span<const int64_t> streams, TableInput* variables,
     FunctionRef<Status(int, const UpdateTarget&, const PartialShape&)> take) const {
   UpdateTarget target{};
-  std::optional<double> counter;
-  SEGOPS_TRY(ReadStep(call, &target, &counter));
+  SEGOPS_TRY(ReadStep(call, &target));
+  const std::optional<RandomRounding> rounding = target.rounding;
   SEGOPS_TRY(variables->OpenForUpdate(call, variables_, num_tables_, dtype_, slot_type_));
   const std::vector<PartialShape> shapes = variables->Dims();
   for (int table = 0; table < num_tables_; ++table) {
@@ -54,19 +52,16 @@ Status UpdateKernel::Open(
     for (int i = 0; i < rule_.slots; ++i)
       target.slots[i] = variables->Writable(first_slot + i, cols);
     if (rule_.has_row_slot) target.row_slot = variables->Writable(first_slot + rule_.slots, 1).data;
-    if (counter) {
-      const double own = *counter + (table < streams.size() ? std::ldexp(streams[table], 32) : 0);
-      uint32_t words[2];
-      std::memcpy(words, &own, sizeof(words));
-      target.rounding_seed = MixBits(words[0] + MixBits(words[1]));
+    target.rounding = rounding;
+    if (rounding && table < streams.size()) {
+      target.rounding->offset += std::ldexp(streams[table], 32);
     }
     SEGOPS_TRY(take(table, target, row));
   }
   return {};
 }
 
-Status UpdateKernel::ReadStep(Call& call, UpdateTarget* target,
-                              std::optional<double>* counter) const {
+Status UpdateKernel::ReadStep(Call& call, UpdateTarget* target) const {
   const tf::Tensor &sizes = call.Input(step_size_), &given = call.Input(constants_);
   if (EngineType(sizes.dtype()) != ComputeType(EngineType(dtype_))) {
     return InvalidArgument("step_size must be float64 for float64 data, and float32 otherwise");
@@ -87,8 +82,10 @@ Status UpdateKernel::ReadStep(Call& call, UpdateTarget* target,
   const auto* constants = static_cast<const double*>(given.data());
   std::copy_n(constants, count, target->constants.begin());
   if (rule_name_.empty()) target->constants = {constants[0], 1 - constants[1], 1 - constants[2]};
-  if (given.NumElements() > count) *counter = constants[count];
-  return {};
+  if (given.NumElements() > count) target->rounding = RandomRounding{constants[count]};
+  if (counter_.count == 0) return {};
+  target->rounding = RandomRounding{0, static_cast<const double*>(call.Input(counter_).data())};
+  return RequireRank("counter", call.Dims(counter_), 0);
 }
 
 }  // namespace segops

@@ -1,8 +1,8 @@
 // What the ops for an optimizer's step share. Each follows the `rule` of that name in
 // cc/core/update_rules.h. Slots are float32 for a half type if `wide_slots`.
 //
-// `step_size` and `constants` hold the rule's. One more constant, which must differ from step to
-// step, has a variable of a half type rounded at random.
+// `step_size` and `constants` hold the rule's. A count of steps has a variable of a half type
+// rounded at random. It is one more constant, or the input `counter`, which stays on the device.
 #pragma once
 
 #include "cc/ops/kernel.h"
@@ -33,7 +33,7 @@ class UpdateKernel : public Kernel {
   const std::string rule_name_ = Attr<std::string>("rule");
 
  private:
-  Status ReadStep(Call& call, UpdateTarget* target, std::optional<double>* counter) const;
+  Status ReadStep(Call& call, UpdateTarget* target) const;
 
   const int num_tables_;
   const Argument variables_;
@@ -41,6 +41,7 @@ class UpdateKernel : public Kernel {
   const tf::DataType slot_type_ = node().ValueType(variables_.count - 1);
   const Argument step_size_ = Find("step_size");
   const Argument constants_ = Find("constants");
+  const Argument counter_ = Find("counter");
   UpdateRule rule_ = {};
 };
 

@@ -87,8 +87,7 @@ class UpdateTablesKernel : public UpdateKernel {
 
   static Status ReadDivisor(const tf::Tensor& divisor, TableUpdate* update) {
     SEGOPS_TRY(RequireRank("a divisor", DimsOf(divisor), 0));
-    update->divisor = Weights{divisor.data(), tf::DataTypeSize(divisor.dtype())}.Visit(
-        [](auto* value) -> double { return *value; });
+    update->divisor = divisor.data();
     return {};
   }
 
@@ -138,7 +137,8 @@ REGISTER_OP("Segops>UpdateTables")
     .Input("constants: double")
     .Input("divisors: num_divisors * Tstep")
     .Input("grads: num_grads * T")
-    .SEGOPS_FEATURE_INPUTS.SEGOPS_STEP_ATTRIBUTES.Attr("rule: string")
+    .SEGOPS_FEATURE_INPUTS.SEGOPS_OPTIONAL_INPUT("counter", "double")
+    .SEGOPS_STEP_ATTRIBUTES.Attr("rule: string")
     .Attr("num_slots: int >= 0")
     .Attr("num_divisors: int >= 0")
     .Attr("num_grads: int >= 1")
@@ -153,7 +153,7 @@ REGISTER_OP("Segops>UpdateTables")
     .Attr("ignores_bad: list(bool)")
     .SetShapeFn([](tf::shape_inference::InferenceContext*) { return absl::OkStatus(); });
 SEGOPS_REGISTER_KERNEL("Segops>UpdateTables", UpdateTablesKernel,
-                       Traits().TakesVariables().CpuOnly());
+                       Traits().OnHost({"constants", "dense_shapes"}).TakesVariables());
 
 }  // namespace
 }  // namespace segops

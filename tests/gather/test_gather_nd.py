@@ -13,6 +13,7 @@ from tests.helpers import (
     assert_close,
     check_derivatives,
     gradient,
+    on_cpu,
     raises_invalid,
     random_values,
     rngs,
@@ -70,7 +71,7 @@ def test_gradient_is_the_transpose_and_stock_agrees(rng, problem):
         want,
     )
     if shape and params.size and indices.size:
-        assert_close(got, tf.gather_nd(params, indices.astype(int), batch_dims))
+        assert_close(got, on_cpu(tf.gather_nd, params, indices.astype(int), batch_dims))
 
 
 @pytest.mark.parametrize("size", [*range(1, 20), 31, 32, 33, 63, 64, 65, 127, 128, 129, 2000])
@@ -188,7 +189,7 @@ def test_the_first_bad_index_is_named_in_large_input():
     ],
 )
 def test_ragged_params_match_stock(indices):
-    want = listed(tf.gather_nd(RAGGED, indices))
+    want = listed(on_cpu(tf.gather_nd, RAGGED, indices))
     assert listed(so.gather_nd(RAGGED, indices)) == want
     assert listed(tf.function(lambda params: so.gather_nd(params, indices))(RAGGED)) == want
 

@@ -8,11 +8,20 @@ import tensorflow as tf
 
 from tests.gpu import programs
 
+LOADED = False
 
-def pytest_load_initial_conftests():
+
+def load():
+    """Must come before the first import of tf_segops."""
+    global LOADED
+    LOADED = True
     library = tf.load_op_library(str(programs.build("emulated_ops", "libemulated_ops.so")))
     with mock.patch.object(tf, "load_op_library", return_value=library):
         import tf_segops  # noqa: F401
+
+
+def pytest_load_initial_conftests():
+    load()
 
 
 def pytest_sessionstart():

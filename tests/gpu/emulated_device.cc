@@ -1,4 +1,4 @@
-// A TensorFlow device of type GPU on the host backend. TensorFlow's own placer, executors, copies,
+// A TensorFlow device of type GPU on the PTX runner. TensorFlow's own placer, executors, copies,
 // allocator and event manager then drive cc/adapters/gpu as they would on a card. Its memory can be
 // touched only while the stream runs, so a stray access from the host is a crash.
 #include <sys/mman.h>
@@ -12,7 +12,8 @@
 #include "tensorflow/core/framework/resource_var.h"
 #include "tensorflow/core/framework/tensor.pb.h"
 #include "tensorflow/core/public/session_options.h"
-#include "tests/gpu/host_backend.h"
+#include "tests/gpu/ptx/machine.h"
+#include "tests/gpu/ptx/runtime.h"
 #include "xla/stream_executor/host/host_executor.h"
 #include "xla/stream_executor/host/host_stream.h"
 #include "xla/tsl/framework/bfc_allocator.h"
@@ -28,6 +29,7 @@ constexpr int64_t kMemoryBytes = int64_t{1} << 30;
 class GuardedMemory final : public tsl::SubAllocator {
  public:
   explicit GuardedMemory(CUstream_st& queue) : SubAllocator({}, {}) {
+    ptx::Allow(block_, kMemoryBytes);
     queue.on_running = [this](bool running) {
       depth_ += running ? 1 : -1;
       mprotect(block_, kMemoryBytes, depth_ > 0 ? PROT_READ | PROT_WRITE : PROT_NONE);
@@ -54,7 +56,7 @@ class Stream final : public se::host::HostStream {
   PlatformSpecificHandle platform_specific_handle() const override { return {&queue}; }
 
   absl::Status RecordEvent(se::Event* event) override {
-    gpu::Synchronize(&queue).ok();
+    queue.Drain();
     return HostStream::RecordEvent(event);
   }
 
@@ -105,12 +107,15 @@ class Device final : public tf::LocalDevice {
     CUstream_st& queue = card_.stream.queue;
     const std::lock_guard lock(queue.mutex);
     queue.on_running(true);
-    Sync().IgnoreError();
+    queue.Drain();
     kernel->Compute(context);
     queue.on_running(false);
   }
 
-  absl::Status Sync() override { return ToTf(gpu::Synchronize(&card_.stream.queue)); }
+  absl::Status Sync() override {
+    card_.stream.queue.Drain();
+    return absl::OkStatus();
+  }
 
   absl::Status TryGetDeviceContext(tf::DeviceContext** context) override {
     (*context = &card_.context)->Ref();
@@ -188,12 +193,19 @@ REGISTER_KERNEL_BUILDER(Name("ResourceGather")
 ffi::Error RunCudaHandlerOnHost(std::string_view node, bool dynamic, ffi::RemainingArgs operands,
                                 ffi::RemainingRets results) {
   CUstream_st queue;
-  std::vector<std::vector<char>> blocks;
-  const auto allocate = [&](int64_t bytes) -> void* {
-    return blocks.emplace_back(bytes, 0x5A).data();
+  std::vector<const void*> buffers;
+  const auto allow = [&](const ffi::AnyBuffer& buffer) {
+    ptx::Allow(buffers.emplace_back(buffer.untyped_data()), buffer.size_bytes());
+  };
+  for (size_t i = 0; i < operands.size(); ++i) allow(*operands.get<ffi::AnyBuffer>(i));
+  for (size_t i = 0; i < results.size(); ++i) allow(**results.get<ffi::AnyBuffer>(i));
+  std::vector<std::shared_ptr<void>> blocks;
+  const auto allocate = [&](int64_t bytes) {
+    return blocks.emplace_back(ptx::NewBlock(bytes), &ptx::DeleteBlock).get();
   };
   ffi::Error error = RunOnStream(&queue, allocate, node, dynamic, operands, results);
-  gpu::Synchronize(&queue).ok();
+  queue.Drain();
+  for (const void* buffer : buffers) ptx::Forbid(buffer);
   return error;
 }
 

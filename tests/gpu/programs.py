@@ -13,8 +13,8 @@ BUILD = ROOT / "build" / f"temp.{sysconfig.get_platform()}-{sys.implementation.c
 
 
 def build(target, file_name):
-    if not (BUILD / "build.ninja").exists():
-        pytest.skip("needs the build folder of `make build`")
+    if not (BUILD / "tests" / "gpu").exists():
+        pytest.skip("needs the build folder of `make build`, with nvcc")
     cmake = shutil.which("cmake", path=sysconfig.get_path("scripts")) or "cmake"
     result = subprocess.run(
         [cmake, "--build", BUILD, "--target", target], capture_output=True, text=True

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -26,8 +27,7 @@ def test_numeric_ops_have_gpu_kernels_exactly_when_built_with_cuda():
         if kernel.op.startswith("Segops>"):
             devices.setdefault(kernel.op, set()).add(kernel.device_type)
     assert devices.pop("Segops>UnsortedSegmentJoin") == {"CPU"}
-    for name in ("Plan", "UpdateTables"):
-        assert devices.pop(f"Segops>{name}") == {"CPU", "XLA_CPU_JIT"}
+    assert devices.pop("Segops>Plan") == {"CPU", "XLA_CPU_JIT"}
     assert devices.pop("Segops>Commit") == {"XLA_CPU_JIT", "XLA_GPU_JIT"}
     gpu = {"GPU", "XLA_GPU_JIT"} if TARGETS else set()
     assert {frozenset(each) for each in devices.values()} == {
@@ -46,7 +46,26 @@ def test_no_cuda_symbol_is_left_to_the_dynamic_linker():
 
 @needs_cuda
 def test_a_driver_that_is_too_old_is_named():
-    program = programs.build("first_cuda_call", "first_cuda_call")
+    """With CUDA's real runtime."""
+    programs.build("old_driver", "old_driver")
+    program = programs.build("engine_on_gpu", "engine_on_gpu")
     environment = os.environ | {"LD_LIBRARY_PATH": str(program.parent / "old_driver")}
-    message = output_of(program, env=environment)
-    assert "the NVIDIA driver is too old: it supports CUDA 11.4" in message
+    result = subprocess.run([program, "all"], capture_output=True, text=True, env=environment)
+    assert "the NVIDIA driver supports only CUDA 11.4" in result.stderr
+
+
+@needs_cuda
+@pytest.mark.parametrize("first", ["", "tf.constant(1.0)"], ids=["import", "TensorFlow"])
+def test_kernels_are_registered_once_tensorflow_has_looked_for_devices(first):
+    """Whichever comes first. Before that, CUDA must not be started."""
+    script = f"""
+import tensorflow as tf
+from tensorflow.python.framework import kernels
+{first}
+import tf_segops
+for _ in range(2):
+    own = kernels.get_registered_kernels_for_op("Segops>GatherNd").kernel
+    print(any(kernel.device_type == "GPU" for kernel in own))
+    tf.constant(1.0)
+"""
+    assert output_of(sys.executable, "-c", script).split() == [str(bool(first)), "True"]

@@ -9,14 +9,17 @@ from tensorflow.python.eager import context
 
 import tf_segops as so
 from tests.cases import CASES, IDS, X, assert_same, with_gradient
-from tests.helpers import FLOATS, as_list, assert_close, ragged, raises_invalid, random_values
+from tests.helpers import (
+    FLOATS,
+    as_list,
+    assert_close,
+    on_cpu,
+    ragged,
+    raises_invalid,
+    random_values,
+)
 
 pytestmark = pytest.mark.gpu
-
-
-def on_cpu(function, *arguments):
-    with tf.device("CPU:0"):
-        return function(*arguments)
 
 
 def run_in_graph(function, *arguments):

@@ -50,7 +50,7 @@ def test_a_mask_with_one_axis_less_masks_bags(ids):
 @pytest.mark.parametrize("kind", [{}, {"ragged": True}, {"sparse": True}], ids=str)
 def test_beside_a_gpu_only_padded_ids_are_compiled_unasked(kind, has_cuda, monkeypatch):
     monkeypatch.setattr(tf.config, "get_visible_devices", lambda _: ["GPU:0"])
-    monkeypatch.setattr(_inputs, "build_info", lambda: {"cuda_targets": ["sm_90"] * has_cuda})
+    monkeypatch.setattr(_inputs, "gpu_table_types", lambda: [tf.float32] * has_cuda)
     layer = bag()
     layer(keras.Input([None], dtype="int64", **kind))
     assert layer.supports_jit == (has_cuda and not kind)

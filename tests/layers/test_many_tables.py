@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tf_segops as so
-from tests.gpu.placement import has_gpu
 from tests.helpers import as_list, ops_that_run, raises_invalid, rngs
 
 MODES = {
@@ -130,8 +129,6 @@ def many(count=5, **options):
 
 @pytest.mark.parametrize("concatenate", [False, True])
 def test_a_step_is_two_ops(concatenate):
-    if has_gpu():
-        pytest.skip("a GPU updates one table at a time")
     (layer, ids), optimizer = many(concatenate=concatenate), so.optimizers.RowWiseAdagrad()
 
     def step(ids):
@@ -175,10 +172,9 @@ def test_a_bad_id_in_any_table_changes_none(mode):
     step = MODES[mode](lambda ids: adagrad_step(lambda: layer(ids), optimizer, layer.weights))
     with raises_invalid("feature 't3': ids[1] = 10 is not in [0, 10)"):
         step(ids)
-    if not has_gpu():
-        grads = [tf.IndexedSlices(tf.ones([3, 4]), rows) for rows in ids.values()]
-        with raises_invalid("t3: indices[1] = 10 is not in [0, 10)"):
-            MODES[mode](lambda grads: optimizer.apply(grads, layer.weights))(grads)
+    grads = [tf.IndexedSlices(tf.ones([3, 4]), rows) for rows in ids.values()]
+    with raises_invalid("t3: indices[1] = 10 is not in [0, 10)"):
+        MODES[mode](lambda grads: optimizer.apply(grads, layer.weights))(grads)
     assert all((table.numpy() == 1).all() for table in layer.weights)
 
 

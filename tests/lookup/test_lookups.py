@@ -15,6 +15,7 @@ from tests.helpers import (
     assert_close,
     gradient,
     id_types,
+    on_cpu,
     ragged,
     raises_invalid,
     random_values,
@@ -99,15 +100,15 @@ def check_against_stock(name, rng, bags, is_sparse, weighs, shards, **options):
     if is_sparse:
         ids, weights = ids.to_sparse(), weights.to_sparse()
     upstream = tf.constant(random_values(rng, (len(bags), 3)))
-    results = []
-    for module in (so, tf):
+
+    def results(module, tables):
         with tf.GradientTape() as tape:
-            output = getattr(module.nn, name)(
-                variables, ids, weights if weighs else None, **options
-            )
-        results.append([output, *tape.gradient(output, variables, upstream)])
-    for got, want in zip(*results, strict=True):
-        assert_close(got, tf.convert_to_tensor(want), scale=10)
+            output = getattr(module.nn, name)(tables, ids, weights if weighs else None, **options)
+        return [output, *map(tf.convert_to_tensor, tape.gradient(output, tables, upstream))]
+
+    stock = on_cpu(lambda: results(tf, [tf.Variable(shard.numpy()) for shard in variables]))
+    for got, want in zip(results(so, variables), stock, strict=True):
+        assert_close(got, want, scale=10)
 
 
 @given(
@@ -227,7 +228,7 @@ def test_weighted_sum_of_a_non_float_table_matches_stock(dtype):
     ids = ragged([[1, 2], [], [3]]).to_sparse()
     arguments = (tf.cast(TABLE, dtype), ids, ids.with_values(tf.cast([2, -1, 3], dtype)), "sum")
     assert_close(
-        so.nn.embedding_lookup_sparse(*arguments), tf.nn.embedding_lookup_sparse(*arguments)
+        so.nn.embedding_lookup_sparse(*arguments), on_cpu(tf.nn.embedding_lookup_sparse, *arguments)
     )
 
 

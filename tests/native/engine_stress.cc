@@ -90,7 +90,7 @@ class Round {
     for (int s = 0; SizeOf(dtype_) == 2 && seed_ % 2 == 0 && s < kMaxSlots; ++s) {
       target.slots[s] = run.Output(DType::kFloat32, num_rows_, cols_).out();
       passed_ &= run.engine.Convert(table_.in(), target.slots[s]).ok();
-      target.rounding_seed = 1;
+      target.rounding = RandomRounding{1};
     }
     const Matrix row_slot = run.Output(ComputeType(dtype_), num_rows_, 1).out();
     std::fill_n(row_slot.data, row_slot.rows * row_slot.row_bytes(), 0);
@@ -122,9 +122,13 @@ class Round {
     const GradientTerm terms[] = {{bags, Combiner::kSqrtN, of_bags.in().columns(cols_, cols_)},
                                   {single, Combiner::kMean, of_ids.in()}};
     Check("UpdateTables", spoilt, [&](Run& run) {
+      const float narrow = 8;
+      const double wide = 8;
+      const void* divisor =
+          terms[0].grads.dtype == DType::kFloat64 ? static_cast<const void*>(&wide) : &narrow;
       const TableUpdate updates[] = {{NewTarget(run), "a", {terms, 1}},
                                      {NewTarget(run), "b", {terms + 1, 1}},
-                                     {NewTarget(run), "c", {terms, 2}, 8}};
+                                     {NewTarget(run), "c", {terms, 2}, divisor}};
       return run.engine.UpdateTables({updates, 3});
     });
   }

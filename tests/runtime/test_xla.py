@@ -5,6 +5,7 @@ import tensorflow as tf
 import tf_segops as so
 from tests.cases import CASES, IDS, X, assert_same, with_gradient
 from tests.helpers import as_list, ragged, raises_invalid, run_python
+from tf_segops._runtime.devices import placed_on
 
 
 def compiled(function):
@@ -24,8 +25,9 @@ def test_the_compiled_code_calls_our_kernel():
 
 @pytest.mark.parametrize("dtype", [tf.float16, tf.bfloat16, tf.float64, tf.int8, tf.complex64])
 def test_other_dtypes(dtype):
-    data = tf.cast([1.0, 2.0, 4.0], dtype)
-    total = compiled(lambda x: so.math.unsorted_segment_sum(x, [1, 0, 1], 2))(data)
+    function = compiled(lambda x: so.math.unsorted_segment_sum(x, [1, 0, 1], 2))
+    with placed_on("CPU:0" * dtype.is_complex):  # A GPU has no complex arithmetic.
+        total = function(tf.cast([1.0, 2.0, 4.0], dtype))
     assert (total.dtype, as_list(total)) == (dtype, [2, 5])
 
 

@@ -17,6 +17,7 @@ from tests.helpers import (
     as_list,
     assert_close,
     id_types,
+    on_cpu,
     ragged,
     raises_invalid,
     random_values,
@@ -64,7 +65,7 @@ def test_sorted_matches_reference_and_stock(combiner, draw, rng, size, row, id_t
         ),
     )
     if dtype not in HALVES and not (dtype.is_integer and combiner == "mean") and data.size:
-        assert_close(got, getattr(tf.math, f"segment_{combiner}")(data, ids))
+        assert_close(got, on_cpu(getattr(tf.math, f"segment_{combiner}"), data, ids))
 
 
 @pytest.mark.parametrize("combiner", ["sum", "mean", "sqrt_n", "max", "min", "prod"])
@@ -81,7 +82,7 @@ def test_unsorted_matches_reference_and_stock(combiner, draw, rng, row, id_type)
     ids = rng.integers(-2, 5, size=ids_shape).astype(id_type)
     got = getattr(so.math, f"unsorted_segment_{combiner}")(data, ids, 5)
     if dtype not in HALVES and not (dtype.is_complex and combiner in ("mean", "sqrt_n")):
-        stock = getattr(tf.math, f"unsorted_segment_{combiner}")(data, np.int32(ids), 5)
+        stock = on_cpu(getattr(tf.math, f"unsorted_segment_{combiner}"), data, np.int32(ids), 5)
         assert got.dtype == stock.dtype
         if not (dtype.is_integer and combiner == "mean"):  # Stock's sum overflows.
             assert_close(got, stock)
@@ -120,7 +121,7 @@ def test_sparse_matches_reference_and_stock(combiner, draw, rng, size, row, type
     )
     if dtype not in HALVES and data.size:
         assert_close(
-            got, getattr(tf.sparse, f"segment_{combiner}")(data, indices, ids, num_segments)
+            got, on_cpu(getattr(tf.sparse, f"segment_{combiner}"), data, indices, ids, num_segments)
         )
 
 
@@ -236,11 +237,11 @@ def test_sizes_past_int32():
 def test_ragged_arguments_match_stock(combiner):
     data = ragged([[1, 2, 3], [], [4], [5, 6]], tf.float32)
     ours, stock = (getattr(module.math, f"unsorted_segment_{combiner}") for module in (so, tf))
-    got, want = ours(data, [2, 0, -1, 2], 3), stock(data, [2, 0, -1, 2], 3)
+    got, want = ours(data, [2, 0, -1, 2], 3), on_cpu(stock, data, [2, 0, -1, 2], 3)
     assert as_list(got.row_splits) == as_list(want.row_splits)
     assert_close(got.values, want.values)
     ids = ragged([[0, 1, 0], [], [2], [1, -1]])
-    assert_close(ours(data, ids, 3), stock(data, ids, 3))
+    assert_close(ours(data, ids, 3), on_cpu(stock, data, ids, 3))
 
 
 BAD_CALLS = [

@@ -15,6 +15,7 @@ from tests.helpers import (
     assert_close,
     check_derivatives,
     gradient,
+    on_cpu,
     raises_invalid,
     random_values,
     rngs,
@@ -64,7 +65,7 @@ def test_dense_output_matches_reference_and_stock(combiner, draw, rng, problem, 
         want[cell] = result
     assert_close(got, want)
     if combiner != "min" and dtype not in HALVES and indices and shape and axes != []:
-        assert_close(got, getattr(tf.sparse, f"reduce_{combiner}")(x, axes, keepdims))
+        assert_close(got, on_cpu(getattr(tf.sparse, f"reduce_{combiner}"), x, axes, keepdims))
 
 
 @pytest.mark.parametrize("combiner", ["sum", "max", "min"])
@@ -99,8 +100,9 @@ def test_large_input_matches_stock(axis, ordered):
         rng.integers(shape, size=(150_000, 3)), rng.integers(-9, 9, 150_000).astype("f4"), shape
     )
     x = tf.sparse.reorder(x) if ordered else x
-    assert_close(so.sparse.reduce_sum(x, axis), tf.sparse.reduce_sum(x, axis))
-    got, want = (module.sparse.reduce_max(x, axis, output_is_sparse=True) for module in (so, tf))
+    assert_close(so.sparse.reduce_sum(x, axis), on_cpu(tf.sparse.reduce_sum, x, axis))
+    got = so.sparse.reduce_max(x, axis, output_is_sparse=True)
+    want = on_cpu(lambda: tf.sparse.reduce_max(x, axis, output_is_sparse=True))
     assert_close(got.indices, want.indices)
     assert_close(got.values, want.values)
 

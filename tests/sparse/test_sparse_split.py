@@ -7,7 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tf_segops as so
-from tests.helpers import as_list, check_derivatives, gradient, raises_invalid, rngs, sparse, traced
+from tests.helpers import (
+    as_list,
+    check_derivatives,
+    gradient,
+    on_cpu,
+    raises_invalid,
+    rngs,
+    sparse,
+    traced,
+)
 
 X = sparse([[1, 0], [0, 2], [0, 1]], [1.0, 2, 3], [2, 3])
 dtypes = st.sampled_from(["bool", "int8", "float16", "float32", "int64", "complex128", "bytes"])
@@ -39,7 +48,7 @@ def test_matches_stock(draw, rng, shape, count, dtype):
         draw.draw(st.integers(1, shape[axis])),
         axis,
     )
-    assert unpack(so.sparse.split(*arguments)) == unpack(tf.sparse.split(*arguments))
+    assert unpack(so.sparse.split(*arguments)) == unpack(on_cpu(tf.sparse.split, *arguments))
 
 
 @given(

@@ -1,6 +1,8 @@
 """A table's gradient as the lookups in it, each with the gradient of its result."""
 
 from collections.abc import Sequence
+from contextvars import copy_context
+from functools import partial
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -74,7 +76,7 @@ def gradient_of_table(table: tf.Tensor, terms: Sequence[Term], device: str) -> S
 
     factors = [factor for term in terms for factor in term.factors()]
     if tf.executing_eagerly() and is_handle(table) and not is_watched(factors):
-        return Slices.postponed(factors[0].dtype, terms, build)
+        return Slices.postponed(factors[0].dtype, terms, partial(copy_context().run, build))
     # The op for updates takes a column as an attribute.
     is_static = not any(isinstance(t, LookupTerm) and tf.is_tensor(t.column) for t in terms)
     return build().summing(terms) if is_static else build()

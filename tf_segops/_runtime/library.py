@@ -1,9 +1,11 @@
 """Loads the op library, if it was built for this TensorFlow."""
 
+import ctypes
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.eager import context
 
 from tf_segops import _engine
 
@@ -33,7 +35,11 @@ def _load() -> Any:
             "a tf_segops checkout that supports your version: "
             "pip install --force-reinstall --no-deps --no-cache-dir ."
         )
-    return tf.load_op_library(str(PATH))
+    module = tf.load_op_library(str(PATH))
+    # The library waits for TensorFlow to look for devices, unless that has happened.
+    if build_info()["cuda_targets"] and context.context()._physical_devices is not None:
+        ctypes.CDLL(str(PATH)).segops_register_gpu_kernels()
+    return module
 
 
 generated = _load()

@@ -10,10 +10,11 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import tensorflow as tf
-from tensorflow.python.framework import auto_control_deps_utils
+from tensorflow.python.framework import auto_control_deps_utils, op_def_registry
 
 from tf_segops._runtime import library
 from tf_segops._runtime.binding import bind_op
+from tf_segops._runtime.devices import may_use_a_gpu, with_host_constants
 
 Op = Callable[..., Callable[..., Any]]
 
@@ -43,17 +44,27 @@ CATALOG: dict[str, Traits] = {}  # By op type.
 # While set, builds each op of a graph in our place, given its type, inputs and attributes.
 substitute: ContextVar[Callable[..., Any] | None] = ContextVar("substitute", default=None)
 
+# Set during the gradient of an op that is sure to run, and so to report bad ids itself.
+ids_are_checked: ContextVar[bool] = ContextVar("ids_are_checked", default=False)
+
 
 def _op(name: str, *columns: str, has_gradient: bool = True, **traits: Any) -> Op:
     op_type = f"Segops>{name}"
     generated = getattr(library.generated, "segops" + re.sub("(?=[A-Z])", "_", name).lower())
     CATALOG[op_type] = Traits(columns, **traits)
+    takes_checked = any(attr.name == "checked" for attr in op_def_registry.get(op_type).attr)
     if not has_gradient:
         tf.no_gradient(op_type)
 
     def wrapper(*inputs: Any, **attrs: Any) -> Any:
-        build = substitute.get()
-        return generated(*inputs, **attrs) if build is None else build(op_type, inputs, attrs)
+        if (build := substitute.get()) is not None:
+            return build(op_type, inputs, attrs)
+        if not may_use_a_gpu():
+            return generated(*inputs, **attrs)
+        if takes_checked and ids_are_checked.get():
+            attrs["checked"] = True
+        given = inputs if tf.executing_eagerly() else with_host_constants(op_type, inputs)
+        return generated(*given, **attrs)
 
     @functools.lru_cache(maxsize=1024)
     def with_attributes(**attrs: Any) -> Callable[..., Any]:
@@ -90,7 +101,6 @@ unsorted_segment_join = _op("UnsortedSegmentJoin", "inputs", has_gradient=False)
 convert = _op("Convert", "data")
 plan = _op("Plan", has_gradient=False)
 hash_keys = _op("HashKeys", has_gradient=False)
-update_rows = _op("UpdateRows")
 update_tables = _op("UpdateTables")
 
 # These serve gradients.
@@ -107,4 +117,6 @@ softmax_gradient = _op("SoftmaxGradient", "probabilities", "grad")
 slice_numbers = _op("SliceNumbers", has_gradient=False)
 sparse_reduce_targets = _op("SparseReduceTargets", has_gradient=False)
 
-_reading_op("Snapshot")  # Only SavedModels of 0.3.1 and earlier hold it.
+# Only SavedModels of 0.3.1 and earlier hold these.
+_reading_op("Snapshot")
+update_rows = _op("UpdateRows")

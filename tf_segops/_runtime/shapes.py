@@ -5,6 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_segops._runtime.arguments import cast
+from tf_segops._runtime.devices import host_constant
 from tf_segops._runtime.tracing import is_tracing_a_branch, is_tracing_for_xla
 from tf_segops._runtime.variables import is_handle, shape_of_handle
 
@@ -37,7 +38,7 @@ def count_rows(shards: list[tf.Tensor]) -> Any:
 
 
 def as_int64(size: Any) -> tf.Tensor:
-    return cast(size, tf.int64) if isinstance(size, tf.Tensor) else tf.constant(size, tf.int64)
+    return cast(size, tf.int64) if isinstance(size, tf.Tensor) else host_constant(size, tf.int64)
 
 
 def flatten(tensor: tf.Tensor | None) -> tf.Tensor | None:

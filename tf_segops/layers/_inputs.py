@@ -8,7 +8,7 @@ import tensorflow as tf
 from tf_segops._lookup.collection import Feature
 from tf_segops._lookup.layouts import ids_from_lists
 from tf_segops._runtime.arguments import TensorLike, as_ids, as_tensor, from_value
-from tf_segops._runtime.library import build_info
+from tf_segops._runtime.devices import gpu_table_types
 
 _LAST_EXACT_FLOAT = 2.0**24
 
@@ -121,6 +121,6 @@ def should_compile(ids: Iterable[Any] = ()) -> bool:
     """
     if not tf.config.get_visible_devices("GPU"):
         return True
-    return bool(build_info()["cuda_targets"]) and not any(
+    return bool(gpu_table_types()) and not any(
         x.ragged or x.sparse or x.dtype == "string" for x in ids
     )

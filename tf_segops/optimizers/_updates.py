@@ -12,8 +12,8 @@ from tf_segops._lookup.description import Lookup
 from tf_segops._lookup.terms import LookupTerm
 from tf_segops._runtime import ops
 from tf_segops._runtime.arguments import as_ids, as_tensor, cast, optional
-from tf_segops._runtime.devices import is_a_cpu
-from tf_segops._tables.slices import Slices, concatenate
+from tf_segops._runtime.devices import host_constant, is_settled
+from tf_segops._tables.slices import Slices
 
 
 class Rule(NamedTuple):
@@ -43,26 +43,21 @@ def run_updates(
     """For variables of one dtype. With a count of steps, they are rounded at random."""
     sizes = step_sizes[0] if len(step_sizes) == 1 else tf.stack(step_sizes)
     if all(isinstance(setting, numbers.Real) for setting in rule.constants):
-        constants = tf.constant(rule.constants, tf.float64)  # In one op.
+        constants = host_constant(rule.constants, tf.float64)  # In one op.
     else:
         constants = tf.stack([as_scalar(setting, tf.float64) for setting in rule.constants])
-
-    def constants_for(stream: int) -> tf.Tensor:
-        return constants if step is None else tf.concat([constants, [step + stream * 2.0**32]], 0)
 
     attrs = {"rule": rule.name, "wide_slots": step is not None}
     groups: dict[Any, list[Update]] = {}
     turns: collections.Counter[int] = collections.Counter()  # An op takes a variable once.
     for update in updates:
-        device = update.variable.device
-        if isinstance(update.grad, tf.IndexedSlices) and is_a_cpu(device):
-            turns[id(update.variable)] += 1
-            key = device, turns[id(update.variable)], _divisor_of(update.grad) is None
-            groups.setdefault(key, []).append(update)
-        else:
-            _update_rows(attrs, sizes, constants_for(update.stream), update)
+        variable = update.variable
+        turns[id(variable)] += 1
+        place = variable.device if is_settled(variable.device) else id(variable)
+        key = place, turns[id(variable)], _divisor_of(update.grad) is None
+        groups.setdefault(key, []).append(update)
     for group in groups.values():
-        _update_tables(attrs, sizes, constants_for(0), group)
+        _update_tables(attrs, sizes, constants, step, group)
 
 
 def _divisor_of(grad: Any) -> tf.Tensor | None:
@@ -70,7 +65,11 @@ def _divisor_of(grad: Any) -> tf.Tensor | None:
 
 
 def _update_tables(
-    attrs: dict[str, Any], sizes: tf.Tensor, constants: tf.Tensor, updates: list[Update]
+    attrs: dict[str, Any],
+    sizes: tf.Tensor,
+    constants: tf.Tensor,
+    step: tf.Tensor | None,
+    updates: list[Update],
 ) -> None:
     dtype = updates[0].variable.dtype
     features = [
@@ -103,11 +102,15 @@ def _update_tables(
         [divisor for update in updates for divisor in optional(_divisor_of(update.grad))],
         [cast(grad, dtype) for grad in distinct.values()],
         *inputs,
+        optional(step),
     )
 
 
-def _as_features(grad: tf.IndexedSlices) -> Iterator[tuple[Lookup, tf.Tensor, int | None]]:
+def _as_features(grad: Any) -> Iterator[tuple[Lookup, tf.Tensor, int | None]]:
     """Each term as a lookup, the gradient of its result, and its first column in that."""
+    if not isinstance(grad, tf.IndexedSlices):
+        grad = grad[None] if grad.shape.rank == 0 else grad  # A scalar counts as one row.
+        grad = tf.IndexedSlices(grad, tf.range(tf.shape(grad, tf.int64)[0]))
     terms = grad.terms if isinstance(grad, Slices) else ()
     if not terms:
         yield Lookup("single", as_ids(grad.indices), [], []), as_tensor(grad.values), None
@@ -118,31 +121,3 @@ def _as_features(grad: tf.IndexedSlices) -> Iterator[tuple[Lookup, tf.Tensor, in
             values, entries = term.as_entries()
             lookup = Lookup("entries", entries.rows, [entries.segment_ids], [], entries.weights)
             yield lookup, values, None
-
-
-def _update_rows(
-    attrs: dict[str, Any], sizes: tf.Tensor, constants: tf.Tensor, update: Update
-) -> None:
-    rows, values, *unsummed = _gradient_inputs(update.grad)
-    ops.update_rows(**attrs)(
-        [item.handle for item in (update.variable, *update.slots)],
-        rows,
-        cast(values, update.variable.dtype),
-        sizes,
-        constants,
-        *unsummed,
-    )
-
-
-def _gradient_inputs(grad: Any) -> tuple[Any, ...]:
-    """The op's indices, values, segment ids and weights."""
-    if not isinstance(grad, tf.IndexedSlices):
-        grad = grad[None] if grad.shape.rank == 0 else grad  # A scalar counts as one row.
-        return tf.range(tf.shape(grad, tf.int64)[0]), grad, [], []
-    if not (isinstance(grad, Slices) and grad.terms):
-        return as_ids(grad.indices), grad.values, [], []
-    per_segment, entries = concatenate(grad.terms)
-    weights = entries.weights
-    if grad.divisor is not None:
-        weights = (entries.ones(grad.divisor.dtype) if weights is None else weights) / grad.divisor
-    return entries.rows, per_segment, [entries.segment_ids], optional(weights)

@@ -4,9 +4,7 @@
 
 #include <new>
 
-#include "cc/adapters/gpu/gpu_types.h"
 #include "cc/adapters/gpu/kernel_run.h"
-#include "cc/adapters/xla/lowering.h"
 
 namespace segops {
 namespace {
@@ -16,39 +14,47 @@ class CudaCall final : public FfiCall, gpu::Memory {
   CudaCall(gpu::Stream stream, FunctionRef<void*(int64_t)> allocate)
       : stream_(stream), allocate_(allocate) {}
 
+  // The host's blocks must outlast the copies from them.
+  void Finish(bool failed) {
+    if (failed) return void(AwaitCopies().ok());
+    if (has_pending_uploads_) gpu::ReleaseLater(stream_, std::move(host_blocks_)).ok();
+  }
+
  private:
+  using HostBlocks = std::vector<std::unique_ptr<char[]>>;
+
   Engine& engine() override { return run_->engine(); }
 
   Status Execute(const Kernel& kernel) override {
     run_.emplace(kernel, stream_, static_cast<gpu::Memory&>(*this));
     for (;;) {
       std::optional<Status> outcome = run_->Advance(*this);
-      if (outcome && outcome->ok()) return {};
-      // After a failure too, since a copy to the host may be under way.
-      Status drained = gpu::Synchronize(stream_);
+      has_pending_uploads_ = run_->has_pending_uploads();
       if (outcome) return std::move(*outcome);
-      if (!drained.ok()) return drained;
+      SEGOPS_TRY(AwaitCopies());
     }
   }
 
-  // The caller reads or frees the host's side at once.
   Status CopyRows(const char* source, int64_t source_pitch, char* target, int64_t target_pitch,
                   int64_t rows, int64_t bytes) override {
-    SEGOPS_TRY(gpu::CopyRows(stream_, source, source_pitch, target, target_pitch, rows, bytes));
-    return gpu::Synchronize(stream_);
+    has_pending_uploads_ |= !host_blocks_->empty();
+    return gpu::CopyRows(stream_, source, source_pitch, target, target_pitch, rows, bytes);
   }
+
+  Status AwaitCopies() override { return gpu::Synchronize(stream_); }
 
   void* Scratch(int64_t bytes, bool on_host) override {
     return on_host ? OnHost(bytes) : OnDevice(bytes);
   }
   void* OnDevice(int64_t bytes) override { return allocate_(bytes); }
   void* OnHost(int64_t bytes) override {
-    return host_blocks_.emplace_back(new (std::nothrow) char[bytes]).get();
+    return host_blocks_->emplace_back(new (std::nothrow) char[bytes]).get();
   }
 
   const gpu::Stream stream_;
   const FunctionRef<void*(int64_t)> allocate_;
-  std::vector<std::unique_ptr<char[]>> host_blocks_;
+  std::shared_ptr<HostBlocks> host_blocks_ = std::make_shared<HostBlocks>();
+  bool has_pending_uploads_ = false;
   std::optional<KernelRun> run_;
 };
 
@@ -66,16 +72,15 @@ XLA_FFI_DEFINE_HANDLER(kCudaHandler, RunOnCuda,
                                     .Ctx<ffi::ScratchAllocator>()));
 XLA_FFI_REGISTER_HANDLER(ffi::GetXlaFfiApi(), kFfiTarget, "CUDA", kCudaHandler);
 
-const bool lowerings_registered = ForEachInCatalog([](const CatalogEntry& entry) {
-  if (entry.traits.runs_on_gpu) RegisterLowering(entry, "XLA_GPU_JIT", GpuTypes(entry));
-});
-
 }  // namespace
 
 ffi::Error RunOnStream(gpu::Stream stream, FunctionRef<void*(int64_t)> allocate,
                        std::string_view node, bool dynamic, ffi::RemainingArgs operands,
                        ffi::RemainingRets results) {
-  return CudaCall(stream, allocate).Run(node, dynamic, operands, results);
+  CudaCall call(stream, allocate);
+  ffi::Error error = call.Run(node, dynamic, operands, results);
+  call.Finish(error.failure());
+  return error;
 }
 
 }  // namespace segops

@@ -1,5 +1,7 @@
 // Runs every kernel of the catalog on TensorFlow's GPU device: on its stream, with its allocators,
 // and continuing from its event manager, so that no thread waits for the device.
+#include "cc/adapters/gpu/gpu_kernel.h"
+
 #include <map>
 
 #include "cc/adapters/gpu/gpu_types.h"
@@ -31,7 +33,10 @@ class GpuCall final : Call, gpu::Memory {
       outcome = run_.Advance(*this);
     }
     if (!outcome) return AfterQueuedWork([this] { Resume(); });
-    if (outcome->ok()) return Finish();
+    if (outcome->ok()) {
+      if (run_.has_pending_uploads()) AfterQueuedWork([still_in_use = std::move(pinned_)] {});
+      return Finish();
+    }
     context_->SetStatus(ToTf(*outcome));
     AfterQueuedWork([this] { Finish(); });  // A copy to pinned memory may be under way.
   }
@@ -68,17 +73,16 @@ class GpuCall final : Call, gpu::Memory {
     return (*tensor)->shape() == shape ? Status() : gpu::ChangedBetweenRuns();
   }
 
-  void* OnDevice(int64_t bytes) override { return Allocate(bytes, {}); }
+  void* OnDevice(int64_t bytes) override { return Allocate(bytes, {}, scratch_.emplace_back()); }
 
   void* OnHost(int64_t bytes) override {
     tf::AllocatorAttributes pinned;
     pinned.set_on_host(true);
     pinned.set_gpu_compatible(true);
-    return Allocate(bytes, pinned);
+    return Allocate(bytes, pinned, pinned_.emplace_back());
   }
 
-  void* Allocate(int64_t bytes, tf::AllocatorAttributes attributes) {
-    tf::Tensor& block = scratch_.emplace_back();
+  void* Allocate(int64_t bytes, tf::AllocatorAttributes attributes, tf::Tensor& block) {
     return context_->allocate_temp(tf::DT_INT8, {bytes}, &block, attributes).ok() ? block.data()
                                                                                   : nullptr;
   }
@@ -88,7 +92,7 @@ class GpuCall final : Call, gpu::Memory {
   stream_executor::Stream* const stream_;
   KernelRun run_;
   std::map<int, absl::Status> allocations_;  // Of outputs.
-  std::vector<tf::Tensor> scratch_;
+  std::vector<tf::Tensor> scratch_, pinned_;
 };
 
 class GpuKernel final : public tf::AsyncOpKernel {
@@ -105,9 +109,10 @@ class GpuKernel final : public tf::AsyncOpKernel {
   std::unique_ptr<Kernel> kernel_;
 };
 
+}  // namespace
+
 // TensorFlow puts variable handles in the host's memory unasked.
 void RegisterGpuKernel(const CatalogEntry& entry) {
-  if (!entry.traits.runs_on_gpu) return;
   tf::KernelDefBuilder definition(entry.op);
   definition.Device(tf::DEVICE_GPU);
   if (entry.traits.has_data) definition.TypeConstraint("T", GpuTypes(entry));
@@ -118,7 +123,4 @@ void RegisterGpuKernel(const CatalogEntry& entry) {
       });
 }
 
-const bool kernels_registered = ForEachInCatalog(&RegisterGpuKernel);
-
-}  // namespace
 }  // namespace segops

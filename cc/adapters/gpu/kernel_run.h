@@ -11,10 +11,12 @@ namespace segops {
 class KernelRun {
  public:
   KernelRun(const Kernel& kernel, gpu::Stream stream, gpu::Memory& memory)
-      : kernel_(kernel), execution_(stream, memory, !IgnoresBadIndices(kernel.node())) {}
+      : kernel_(kernel), execution_(stream, memory, ReportsBadValues(kernel.node())) {}
 
   // Only within Advance.
   Engine& engine() { return *engine_; }
+
+  bool has_pending_uploads() const { return execution_.has_pending_uploads(); }
 
   // As Execution::Advance. `call` must give the same outputs each time.
   std::optional<Status> Advance(Call& call) {
@@ -23,9 +25,11 @@ class KernelRun {
   }
 
  private:
-  static bool IgnoresBadIndices(const Node& node) {
-    const auto policy = node.def.attr().find("bad_indices_policy");
-    return policy != node.def.attr().end() && policy->second.s() == "IGNORE";
+  static bool ReportsBadValues(const Node& node) {
+    const auto& attrs = node.def.attr();
+    const auto policy = attrs.find("bad_indices_policy"), checked = attrs.find("checked");
+    return !(policy != attrs.end() && policy->second.s() == "IGNORE") &&
+           !(checked != attrs.end() && checked->second.b());
   }
 
   const Kernel& kernel_;

@@ -14,6 +14,7 @@ struct CompiledKernel {
   tf::DataTypeVector input_types;
   std::vector<bool> input_on_host;
   std::vector<bool> output_on_host;
+  std::map<int, tf::Tensor> constants;
 };
 
 namespace {
@@ -31,16 +32,6 @@ class BorrowedBuffer final : public tf::TensorBuffer {
   size_t size_;
 };
 
-std::vector<bool> MarkOnHost(const Traits& traits, const tf::NameRangeMap& ranges, int count) {
-  std::vector<bool> on_host(count);
-  for (const char* name : traits.AllOnHost()) {
-    const auto found = ranges.find(name);
-    if (found == ranges.end()) continue;
-    std::fill(on_host.begin() + found->second.first, on_host.begin() + found->second.second, true);
-  }
-  return on_host;
-}
-
 Status Compile(std::string_view serialised, CompiledKernel* compiled) {
   tf::NodeDef def;
   if (!def.ParseFromString(serialised)) return InvalidArgument("the custom call holds no node");
@@ -48,8 +39,14 @@ Status Compile(std::string_view serialised, CompiledKernel* compiled) {
   const Node& node = compiled->kernel->node();
   const Traits& traits = FindInCatalog(def.op())->traits;
   compiled->input_types = node.ValueTypes();
-  compiled->input_on_host = MarkOnHost(traits, node.inputs, node.input_types.size());
-  compiled->output_on_host = MarkOnHost(traits, node.outputs, node.output_types.size());
+  compiled->input_on_host = traits.MarkOnHost(node.inputs, node.input_types.size());
+  compiled->output_on_host = traits.MarkOnHost(node.outputs, node.output_types.size());
+  for (size_t i = 0; i < node.input_types.size(); ++i) {
+    const auto value = def.attr().find(Concat(kConstantPrefix, i));
+    if (value != def.attr().end() && !compiled->constants[i].FromProto(value->second.tensor())) {
+      return InvalidArgument("the custom call holds a malformed constant");
+    }
+  }
   return {};
 }
 
@@ -69,6 +66,10 @@ Status FindKernel(std::string_view node, const CompiledKernel** compiled) {
   const std::unique_lock lock(*mutex);
   *compiled = &kernels->emplace(node, std::move(fresh)).first->second;
   return {};
+}
+
+Status CannotAllocate(int64_t bytes) {
+  return {Status::Code::kOutOfMemory, Concat("cannot allocate ", bytes, " bytes")};
 }
 
 Shape BoundsOf(const ffi::AnyBuffer& buffer) {
@@ -112,12 +113,20 @@ Status FfiCall::TryRun(std::string_view node, bool dynamic, ffi::RemainingArgs o
     results_.push_back({static_cast<char*>(buffer.untyped_data()), BoundsOf(buffer)});
   }
 
+  SEGOPS_TRY(ReadInputs(dynamic, operands));
+  SEGOPS_TRY(Execute(*compiled_->kernel));
+  return WriteOutputs(dynamic);
+}
+
+Status FfiCall::ReadInputs(bool dynamic, ffi::RemainingArgs operands) {
   std::vector<int32_t> sizes;
   if (dynamic) {
     const ffi::AnyBuffer buffer = *operands.get<ffi::AnyBuffer>(inputs_.size());
     sizes.resize(buffer.element_count());
     SEGOPS_TRY(CopyBytes(buffer.untyped_data(), sizes.data(), buffer.size_bytes()));
+    SEGOPS_TRY(AwaitCopies());
   }
+  bool reads_back = false;
   for (size_t i = 0, next = 0; i < inputs_.size(); ++i) {
     const ffi::AnyBuffer buffer = *operands.get<ffi::AnyBuffer>(i);
     const Padded padded{static_cast<char*>(buffer.untyped_data()), BoundsOf(buffer)};
@@ -126,20 +135,30 @@ Status FfiCall::TryRun(std::string_view node, bool dynamic, ffi::RemainingArgs o
       const int64_t size = dynamic ? sizes[next++] : kUnknown;
       SEGOPS_TRY(FromTf(shape.AddDimWithStatus(size == kUnknown ? bound : size)));
     }
-    SEGOPS_TRY(
-        Open(padded, compiled_->input_types[i], shape, compiled_->input_on_host[i], &inputs_[i]));
+    if (const auto constant = compiled_->constants.find(i);
+        constant != compiled_->constants.end()) {
+      inputs_[i] = constant->second;
+      continue;
+    }
+    const bool on_host = compiled_->input_on_host[i];
+    SEGOPS_TRY(Open(padded, compiled_->input_types[i], shape, on_host, &inputs_[i]));
     SEGOPS_TRY(Transfer(padded, inputs_[i], false));
+    reads_back |= on_host && shape.num_elements() > 0;
   }
+  return reads_back ? AwaitCopies() : Status();
+}
 
-  SEGOPS_TRY(Execute(*compiled_->kernel));
-
-  sizes.clear();
+Status FfiCall::WriteOutputs(bool dynamic) {
+  std::vector<int32_t> sizes;
   for (size_t i = 0; i < outputs_.size(); ++i) {
     SEGOPS_TRY(Transfer(results_[i], outputs_[i], true));
     for (int64_t size : outputs_[i].shape().dim_sizes()) sizes.push_back(size);
   }
-  if (!dynamic) return {};
-  return CopyBytes(sizes.data(), results_.back().data, sizes.size() * sizeof(int32_t));
+  if (!dynamic || sizes.empty()) return {};
+  const int64_t bytes = sizes.size() * sizeof(int32_t);
+  void* lasting = Scratch(bytes, true);
+  if (lasting == nullptr) return CannotAllocate(bytes);
+  return CopyBytes(std::memcpy(lasting, sizes.data(), bytes), results_.back().data, bytes);
 }
 
 Status FfiCall::NewOutput(int index, const tf::TensorShape& shape, tf::Tensor** tensor) {
@@ -159,9 +178,7 @@ Status FfiCall::Open(const Padded& padded, tf::DataType dtype, const tf::TensorS
   void* data = padded.data;
   if (bytes > 0 && ((on_host && cpu() == nullptr) || LastPaddedAxis(shape, padded.bounds) > 0)) {
     data = Scratch(bytes, on_host);
-    if (data == nullptr) {
-      return {Status::Code::kOutOfMemory, Concat("cannot allocate ", bytes, " bytes")};
-    }
+    if (data == nullptr) return CannotAllocate(bytes);
   }
   *tensor = tf::Tensor(dtype, shape,
                        tf::core::RefCountPtr<tf::TensorBuffer>(new BorrowedBuffer(data, bytes)));

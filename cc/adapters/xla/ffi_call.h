@@ -4,7 +4,8 @@
 // results are the op's outputs, or the variables that it updates in place. Both are padded to their
 // bounds. With the attribute `dynamic`, one more operand holds the true size of every axis of every
 // input, as int32 with -1 for a static one, and one more result takes those of the outputs.
-// Any operands after these only order the call.
+// Any operands after these only order the call. An input that the kernel reads on the host, and
+// whose value the compiler knew, is in the node too, so that it need not be read back.
 #pragma once
 
 #include <string_view>
@@ -47,6 +48,9 @@ class FfiCall : public Call {
   virtual Status CopyRows(const char* source, int64_t source_pitch, char* target,
                           int64_t target_pitch, int64_t rows, int64_t bytes) = 0;
 
+  // Returns when those copies are done.
+  virtual Status AwaitCopies() { return {}; }
+
   // Runs the kernel, and returns when its outputs have their shapes and its status is known.
   virtual Status Execute(const Kernel& kernel) { return kernel.Run(*this); }
 
@@ -58,6 +62,8 @@ class FfiCall : public Call {
 
   const tf::Tensor& InputAt(int index) const override { return inputs_[index]; }
 
+  Status ReadInputs(bool dynamic, ffi::RemainingArgs operands);
+  Status WriteOutputs(bool dynamic);
   Status TryRun(std::string_view node, bool dynamic, ffi::RemainingArgs operands,
                 ffi::RemainingRets results);
   Status Open(const Padded& padded, tf::DataType dtype, const tf::TensorShape& shape, bool on_host,

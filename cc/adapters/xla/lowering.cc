@@ -17,19 +17,6 @@ namespace {
 
 using Context = tf::XlaOpKernelContext;
 
-// The attributes in MLIR's syntax. Only what picks the kernel is kept, so that nodes can share it.
-std::string BackendConfig(const tf::NodeDef& def, bool dynamic) {
-  tf::NodeDef bare;
-  bare.set_op(def.op());
-  for (const auto& [name, value] : def.attr()) {
-    if (name[0] != '_') (*bare.mutable_attr())[name] = value;
-  }
-  std::string escaped;
-  for (unsigned char byte : bare.SerializeAsString())
-    absl::StrAppendFormat(&escaped, "\\%02X", byte);
-  return Concat("{node = \"", escaped, "\", dynamic = ", dynamic ? "true" : "false", "}");
-}
-
 KnownValue Resolve(Context* context, int input) {
   auto value = context->ConstantInputTensor(input);
   xla::Literal dynamism;
@@ -45,6 +32,30 @@ KnownValue Resolve(Context* context, int input) {
     if (bounds[i] < 0 || bounds[i] >= std::numeric_limits<int32_t>::max()) return {};
   }
   return {*value, true};
+}
+
+// The attributes in MLIR's syntax. Only what picks the kernel is kept, so that nodes can share it.
+std::string BackendConfig(Context* context, const Node& node, bool dynamic) {
+  tf::NodeDef bare;
+  bare.set_op(node.def.op());
+  auto& attrs = *bare.mutable_attr();
+  for (const auto& [name, value] : node.def.attr()) {
+    if (name[0] != '_') attrs[name] = value;
+  }
+  const std::vector<bool> on_host =
+      FindInCatalog(bare.op())->traits.MarkOnHost(node.inputs, context->num_inputs());
+  for (int i = 0; i < context->num_inputs(); ++i) {
+    if (!on_host[i]) continue;
+    const KnownValue known = Resolve(context, i);
+    const auto shape = context->InputXlaShape(i);
+    if (!known.value || known.is_bound || !shape.ok() || shape->is_dynamic()) continue;
+    known.value->AsProtoTensorContent(attrs[Concat(kConstantPrefix, i)].mutable_tensor());
+  }
+  std::string escaped;
+  for (unsigned char byte : bare.SerializeAsString()) {
+    absl::StrAppendFormat(&escaped, "\\%02X", byte);
+  }
+  return Concat("{node = \"", escaped, "\", dynamic = ", dynamic ? "true" : "false", "}");
 }
 
 // XLA ends the process if it cannot count an array's bytes.
@@ -119,15 +130,20 @@ class CallBuilder {
       SEGOPS_TRY(Follow(std::exchange(readers->results[variables_[i]], {})));
     }
 
+    // A call that may go unused either leads to the update anyway, or must stay unused.
+    const bool reads = !variables_.empty() && aliases.empty() &&
+                       !FindInCatalog(node.def.op())->traits.may_go_unused;
+    // There a gradient counts on its lookup to have run, and so to have checked the ids.
+    const bool is_for_a_gpu =
+        context_->compiler()->options().device_type.type_string() == "XLA_GPU_JIT";
     const xla::XlaOp call = xla::CustomCallWithLayout(
         context_->builder(), kFfiTarget, operands_, xla::ShapeUtil::MakeTupleShape(results),
-        layouts_, BackendConfig(node.def, dynamic_), only_checks, aliases, nullptr,
-        xla::SCHEDULE_NONE, xla::API_VERSION_TYPED_FFI);
+        layouts_, BackendConfig(context_, node, dynamic_), only_checks || (reads && is_for_a_gpu),
+        aliases, nullptr, xla::SCHEDULE_NONE, xla::API_VERSION_TYPED_FFI);
     for (size_t i = 0; i < aliases.size(); ++i) {
       SEGOPS_TRY(FromTf(context_->AssignVariable(i, types[i], xla::GetTupleElement(call, i))));
     }
-    // A call that may go unused either leads to the update anyway, or must stay unused.
-    if (aliases.empty() && !FindInCatalog(node.def.op())->traits.may_go_unused) {
+    if (reads) {
       for (const tf::XlaResource* variable : variables_) {
         readers->results[variable].push_back(xla::GetTupleElement(call, 0));
       }

@@ -65,7 +65,11 @@ class PendingUpdate {
  public:
   explicit PendingUpdate(const TableUpdate& update)
       : update_(update), is_half_(ComputeType(update.variable.dtype) != update.variable.dtype) {
-    has_factors_ = update.divisor != 1;
+    if (update.divisor != nullptr) {
+      divisor_ = Weights{update.divisor, update.variable.dtype == DType::kFloat64 ? 8 : 4}.Visit(
+          [](auto* value) -> double { return *value; });
+    }
+    has_factors_ = divisor_ != 1;
     for (const GradientTerm& term : update.terms) {
       num_entries_ += term.bags.ids.size;
       num_bags_ += term.grads.rows;
@@ -205,11 +209,11 @@ class PendingUpdate {
 
   void FindFactors(const GradientTerm& term, const int64_t* bag_numbers, double* factors) const {
     const bool divides = HasDivisors(term) && term.bags.ids.size > 0;
-    std::fill_n(factors, term.grads.rows, divides ? 0 : 1 / update_.divisor);
+    std::fill_n(factors, term.grads.rows, divides ? 0 : 1 / divisor_);
     if (!divides) return;
     AddMasses(term, bag_numbers, factors);
     for (int64_t bag = 0; bag < term.grads.rows; ++bag) {
-      const double divisor = Divisor(term.combiner, factors[bag]) * update_.divisor;
+      const double divisor = Divisor(term.combiner, factors[bag]) * divisor_;
       factors[bag] = divisor == 0 ? 0 : 1 / divisor;
     }
   }
@@ -243,6 +247,7 @@ class PendingUpdate {
 
   const TableUpdate& update_;
   const bool is_half_;
+  double divisor_ = 1;
   bool is_grouped_ = false;
   bool has_factors_;
   bool has_weights_ = false;

@@ -87,10 +87,11 @@ HWY_INLINE void UpdateRun(const UpdateTarget& update, const Step<ComputeT<T>>& s
         if (s < num_halves) ConvertFloats(halves(s), size, wide[s]);
       }
       UpdateElements<Compute, Rule>(step, room[0], size, wide);
-      if (update.rounding_seed) {
+      if (update.rounding) {
         alignas(64) uint32_t positions[kPiece];
         ListPositions(rows, update.variable.cols, begin, size, positions);
-        RoundElements<T>(wide[0], positions, size, *update.rounding_seed);
+        RoundElements<T>(wide[0], positions, size,
+                         RoundingSeed(hwy::BitCastScalar<uint64_t>(update.rounding->number())));
       }
       for (size_t s = 0; s < num_halves; ++s) ConvertFloats(wide[s], size, halves(s));
     }

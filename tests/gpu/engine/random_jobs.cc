@@ -1,16 +1,8 @@
-// Every job on random input, good and bad, against the CPU.
-#include "tests/gpu/inputs.h"
+// The jobs on segments, indices and sparse tensors, on random input, good and bad, against the CPU.
+#include "tests/gpu/engine/inputs.h"
 
 namespace segops::testing {
 namespace {
-
-constexpr int kSeeds = 300;
-
-// Good input costs one wait, whether for a size, the verdict or both.
-void CompareWithOneWait(Inputs& in, const Job& job) {
-  const Outcome outcome = Compare(job, {in.OneIn(6)});
-  EXPECT(!outcome.status.ok() || outcome.waits <= 1);
-}
 
 DType TypeOf(const IndexArray& rows) {
   return rows.element_size == 4 ? DType::kInt32 : DType::kInt64;
@@ -45,66 +37,6 @@ SEGOPS_TEST(SegmentReduce, 4 * kSeeds) {
     return engine.SegmentReduce(entries, reduction, table,
                                 out.Get(0, gives_floats ? QuotientType(dtype) : dtype, size, cols));
   });
-}
-
-SEGOPS_TEST(EmbeddingBag, 4 * kSeeds) {
-  const DType dtype = in.Float();
-  const int64_t rows = in.Size(), cols = in.Width();
-  Reduction reduction{static_cast<Combiner>(in.Below(5))};
-  // Clipped rows are inexact, so their sums are only comparable in the widest type.
-  if (dtype == DType::kFloat64 && in.OneIn(2)) reduction.max_norm = in.Pick({0.0, 1.5, 3.0});
-
-  Bags bags;
-  bags.layout = static_cast<Bags::Layout>(in.Below(3));
-  const List shape = {in.Size(), bags.layout == Bags::Layout::kSparse ? in.Pick({1, 3}) : 1};
-  const List dense_shape = {shape[0], shape[1], 5};
-  bags.shape = shape;
-  bags.num_bags = shape[0] * shape[1];
-  int64_t count = reduction.max_norm ? in.Below(200) : in.Count();
-  List ids_shape;
-  if (bags.layout == Bags::Layout::kPadded) {
-    ids_shape = {shape[0], count / (shape[0] + 1) + in.Below(3)};
-    count = ids_shape[0] * ids_shape[1];
-  } else if (bags.layout == Bags::Layout::kRagged) {
-    List splits = in.Sorted(in.Ids(bags.num_bags + 1, count + 1));
-    splits.back() = count;
-    splits[0] = 0;
-    bags.partition = in.Array("row_splits", in.Spoiled(splits, count + 1));
-  } else {
-    bags.dense_shape = dense_shape;
-    bags.partition = in.Array("indices", in.Tuples(count, dense_shape), {count, 3});
-  }
-  List ids = in.Spoiled(in.Ids(count, rows), rows);
-  bags.weights = in.MaybeWeights(dtype, count, 1);
-  if (in.OneIn(3)) ids = in.WithDropped(ids), bags.filter.min_id = 0;
-  if (in.OneIn(5)) bags.filter.max_id = rows - 1;
-  if (in.OneIn(4)) bags.filter.padding_id = in.Below(rows);
-  if (in.OneIn(4)) bags.default_id = in.Below(rows + 1);
-  bags.filter.positive_weights_only = bags.weights.present() && in.OneIn(3);
-  bags.ids = in.Array("ids", ids, ids_shape);
-
-  const Table table = in.TableOf(in.Values(dtype, rows, cols));
-  CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
-    return engine.EmbeddingBag(bags, reduction, table, out.Get(0, dtype, bags.num_bags, cols));
-  });
-  CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
-    return engine.BagOfEachId(bags, out.Integers(0, count));
-  });
-  CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
-    const KeyHashing arrays[] = {
-        {bags.ids, rows + 1, bags.filter.padding_id, out.Integers(0, count)}};
-    return engine.HashKeys({arrays, 1});
-  });
-  if (!IsFloat(dtype)) return;
-  Compare(
-      [&](Engine& engine, Outputs& out) {
-        const Matrix both = out.Get(0, dtype, bags.num_bags, 2 * cols);
-        const FeatureLookup features[] = {
-            {"a", bags, reduction.combiner, table, both.columns(0, cols)},
-            {"b", bags, Combiner::kSum, table, both.columns(cols, cols)}};
-        return engine.LookUpFeatures({features, 2});
-      },
-      {});
 }
 
 SEGOPS_TEST(CheckEqual, kSeeds) {
@@ -308,43 +240,6 @@ SEGOPS_TEST(SparseSplit, kSeeds) {
     };
     return engine.SplitEntries(input, axis, bounds, values, allocate);
   });
-}
-
-SEGOPS_TEST(UpdateRows, 2 * kSeeds) {
-  const DType dtype = in.Float();
-  // The CPU rounds a row's summed gradient to the variable's type, so halves get short sums.
-  const int64_t count = dtype < DType::kFloat32 ? in.Below(40) : in.Count();
-  const int64_t rows = in.Size(), cols = in.Width();
-  const ConstMatrix variable = in.Values(dtype, rows, cols);
-  Outputs constants(false);
-  const Matrix step = constants.Get(0, ComputeType(dtype), kMaxStepSizes);
-  const Matrix slot = constants.Get(1, in.OneIn(2) ? dtype : ComputeType(dtype), rows, cols);
-  const Matrix row_slot = constants.Get(2, step.dtype, rows);
-  for (int i = 0; i < kMaxStepSizes; ++i) Write(step.dtype, step.data, i, 0.25);
-  for (int64_t i = 0; i < rows; ++i) Write(step.dtype, row_slot.data, i, in.Below(8) / 4.0);
-  for (int64_t i = 0; i < rows * cols; ++i) Write(slot.dtype, slot.data, i, in.Below(8) / 4.0);
-  RowUpdate update{{UpdateRules::At(in.Below(UpdateRules::kCount)),
-                    step.data,
-                    {1e-3, 0.125, 0.0625, 0.5, 0.25},
-                    {},
-                    {}},
-                   in.Array("indices", in.Spoiled(in.Ids(count, rows), rows)),
-                   in.Values(dtype, count, cols)};
-  if (in.OneIn(2)) {
-    update.grads = in.Values(dtype, in.Size(), cols);
-    update.segment_ids = in.Entries(count, update.grads.rows, {}).segment_ids;
-    update.weights = in.MaybeWeights(dtype, count, 1);
-  }
-  if (in.OneIn(2)) update.rounding_seed = in.Below(1000);
-  const auto job = [&](Engine& engine, Outputs& out) {
-    update.variable = out.Get(0, variable);
-    for (int s = 0; s < update.rule.slots; ++s) {
-      update.slots[s] = out.Get(1 + s, slot.view());
-    }
-    update.row_slot = out.Get(1 + update.rule.slots, row_slot.view()).data;
-    return engine.UpdateRows(update);
-  };
-  Compare(job, {in.OneIn(6), true, /*compares_after_errors=*/true});
 }
 
 }  // namespace

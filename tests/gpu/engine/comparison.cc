@@ -1,6 +1,7 @@
-#include "tests/gpu/comparison.h"
+#include "tests/gpu/engine/comparison.h"
 
-#include <cstdlib>
+#include <cuda_runtime_api.h>
+
 #include <cstring>
 #include <stdexcept>
 
@@ -8,7 +9,6 @@
 #include "cc/cpu/engine.h"
 #include "cc/cpu/runtime/element_types.h"
 #include "cuda/engine.h"
-#include "tests/gpu/host_backend.h"
 
 namespace segops::testing {
 namespace {
@@ -19,17 +19,22 @@ class CountedMemory final : public gpu::Memory {
 
   void* OnDevice(int64_t bytes) override {
     device_bytes += bytes;
-    return OnHost(bytes);
+    return Allocate(&cudaMalloc, &cudaFree, bytes);
   }
-  void* OnHost(int64_t bytes) override {
-    return until_failure_-- == 0 ? nullptr : blocks_.Allocate(bytes);
-  }
+  void* OnHost(int64_t bytes) override { return Allocate(&cudaMallocHost, &cudaFreeHost, bytes); }
 
   int64_t device_bytes = 0;
 
  private:
+  void* Allocate(cudaError_t (*allocate)(void**, size_t), cudaError_t (*free)(void*),
+                 int64_t bytes) {
+    void* block;
+    if (until_failure_-- == 0 || allocate(&block, bytes) != cudaSuccess) return nullptr;
+    return blocks_.emplace_back(block, free).get();
+  }
+
   int64_t until_failure_;
-  Blocks blocks_;
+  std::vector<std::shared_ptr<void>> blocks_;
 };
 
 std::string Describe(const Status& status) { return status.ok() ? "no error" : status.message(); }
@@ -58,9 +63,21 @@ void ExpectClose(int number, const Matrix& got, const Matrix& want) {
 
 void Fail(const std::string& message) { throw std::runtime_error(message); }
 
+char* Blocks::Reserve(int64_t bytes) {
+  void* block;
+  EXPECT(cudaMallocManaged(&block, std::max<int64_t>(bytes, 1), cudaMemAttachGlobal) ==
+         cudaSuccess);
+  return static_cast<char*>(blocks_.emplace_back(block, &cudaFree).get());
+}
+
 char* Blocks::Allocate(int64_t bytes, int64_t offset) {
-  blocks_.emplace_back(std::malloc(offset + bytes), &std::free);
-  return static_cast<char*>(std::memset(blocks_.back().get(), 0x5A, offset + bytes)) + offset;
+  return static_cast<char*>(std::memset(Reserve(offset + bytes), 0x5A, offset + bytes)) + offset;
+}
+
+Stream NewStream() {
+  cudaStream_t stream;
+  EXPECT(cudaStreamCreate(&stream) == cudaSuccess);
+  return {stream, &cudaStreamDestroy};
 }
 
 void Write(DType dtype, char* data, int64_t i, double value) {
@@ -98,19 +115,17 @@ Matrix Outputs::Get(int number, const ConstMatrix& initial) {
   return matrix;
 }
 
-Outcome RunOnGpu(const Job& job, const Options& options, bool reverses_threads) {
-  CUstream_st stream;
-  stream.reverses_threads = reverses_threads;
+Outcome RunOnGpu(const Job& job, const Options& options) {
+  const Stream stream = NewStream();
   CountedMemory memory(options.failing_allocation);
-  gpu::Execution execution(&stream, memory, options.reports_bad_values);
+  gpu::Execution execution(stream.get(), memory, options.reports_bad_values);
   Outcome outcome{{}, Outputs(options.misaligned_outputs)};
   for (;; ++outcome.waits) {
     std::optional<Status> status = execution.Advance([&] {
       gpu::GpuEngine engine(execution);
       return job(engine, outcome.outputs);
     });
-    outcome.launches += stream.queue.size();
-    EXPECT(gpu::Synchronize(&stream).ok() && outcome.waits < 20);
+    EXPECT(gpu::Synchronize(stream.get()).ok() && outcome.waits < 20);
     if (!status) continue;
     outcome.status = std::move(*status);
     outcome.scratch_bytes = memory.device_bytes;
@@ -127,7 +142,7 @@ Outcome Compare(const Job& job, const Options& options) {
   const Status status = job(cpu, wanted);
 
   Outcome got = RunOnGpu(job, options);
-  const Outcome reversed = RunOnGpu(job, options, true);
+  const Outcome reversed = RunOnGpu(job, options);  // The runner reverses every other stream.
   if (Describe(got.status) != Describe(status) || got.status.code() != status.code()) {
     Fail(Concat("got: ", Describe(got.status), "; wanted: ", Describe(status)));
   }

@@ -1,5 +1,5 @@
 // Stopping an op and running it again: several jobs in one op, no reports, and lack of memory.
-#include "tests/gpu/inputs.h"
+#include "tests/gpu/engine/inputs.h"
 
 namespace segops::testing {
 namespace {
@@ -38,18 +38,20 @@ SEGOPS_TEST(AnyAllocationMayFail, 10) {
   Compare(job, options);  // The op made fewer allocations, and did not overlook the failure.
 }
 
-SEGOPS_TEST(IgnoringBadIdsNeverWaits, 200) {
-  const int64_t count = in.Count(), num_bags = in.Size();
+// Malformed splits and indices go unreported, but must not lead a kernel astray.
+SEGOPS_TEST(IgnoringBadIdsNeverWaits, kSeeds) {
   const Table table{in.Values(DType::kFloat32, 20, in.Width())};
-  Bags bags;
-  bags.layout = Bags::Layout::kRagged;
-  bags.num_bags = num_bags;
-  bags.ids = in.Array("ids", in.WithDropped(in.Ids(count, 30)));
+  Bags bags = in.BagsOf(in.Count(), 30, table.dtype);
   bags.filter = {0, table.rows - 1};
-  // Malformed splits go unreported, but must not lead a kernel astray.
-  bags.partition = in.Array("row_splits", in.Spoiled(in.Ids(num_bags + 1, 2 * count), count));
+  if (bags.layout == Bags::Layout::kRagged) {
+    const int64_t count = bags.ids.size;
+    bags.partition =
+        in.Array("row_splits", in.Spoiled(in.Ids(bags.num_bags + 1, 2 * count), count));
+  }
   const auto job = [&](Engine& engine, Outputs& out) {
-    return engine.EmbeddingBag(bags, {}, table, out.Get(0, table.dtype, num_bags, table.cols));
+    SEGOPS_TRY(engine.BagOfEachId(bags, out.Integers(1, bags.ids.size)));
+    return engine.EmbeddingBag(bags, {Combiner::kMean}, table,
+                               out.Get(0, table.dtype, bags.num_bags, table.cols));
   };
   const Outcome outcome = RunOnGpu(job, {false, /*reports_bad_values=*/false});
   EXPECT(outcome.status.ok() && outcome.waits == 0);

@@ -5,7 +5,7 @@
 #include <list>
 #include <random>
 
-#include "tests/gpu/comparison.h"
+#include "tests/gpu/engine/comparison.h"
 
 namespace segops::testing {
 
@@ -25,10 +25,10 @@ class Inputs {
   DType Float() { return static_cast<DType>(Below(4)); }
   DType Native() { return Pick({DType::kFloat32, DType::kFloat64}); }
   DType Number() { return OneIn(3) ? static_cast<DType>(6 + Below(8)) : Float(); }
-  int64_t Width() { return Pick({0, 1, 1, 2, 3, 4, 7, 8, 16, 24, 33}); }
-  int64_t Size() { return OneIn(25) ? 0 : Pick({1, 2, 7, 16, 64, 300, 1000}); }
-  // Each side of a batch, a chunk, and one and two levels of merging.
-  int64_t Count() { return OneIn(40) ? 17000 : Pick({0, 1, 7, 9, 16, 17, 100, 512, 513, 1500}); }
+  int64_t Width() { return OneIn(40) ? 132 : Pick({0, 1, 1, 2, 3, 4, 7, 8, 16, 24, 33}); }
+  int64_t Size() { return OneIn(2 * spoiling_odds_ + 1) ? 0 : Pick({1, 2, 7, 16, 64, 300, 1000}); }
+  // Each side of a batch, of a window, and of a window of windows.
+  int64_t Count() { return OneIn(40) ? 17000 : Pick({0, 1, 7, 9, 16, 17, 127, 128, 513, 1500}); }
 
   Reduction ReductionFor(DType dtype) {
     Reduction reduction{static_cast<Combiner>(Below(6))};
@@ -57,7 +57,7 @@ class Inputs {
 
   // Sometimes spoils a value. Some of the bad ones would be good if cut to 32 bits.
   List Spoiled(List values, int64_t limit) {
-    if (values.empty() || !OneIn(12)) return values;
+    if (values.empty() || !OneIn(spoiling_odds_)) return values;
     values[Below(values.size())] = Pick<int64_t>({-1, limit, 1LL << 32, INT64_MIN, INT64_MAX - 1});
     return values;
   }
@@ -146,12 +146,61 @@ class Inputs {
     return entries;
   }
 
+  // In any layout, with any filter, and sometimes with a bad value.
+  Bags BagsOf(int64_t count, int64_t rows, DType dtype, bool for_products = false) {
+    Bags bags;
+    bags.layout = static_cast<Bags::Layout>(Below(3));
+    const int64_t size = Size(), across = bags.layout == Bags::Layout::kSparse ? Pick({1, 3}) : 1;
+    const List& dense_shape = shapes_.emplace_back(List{size, across, 5});
+    bags.shape = Shape(dense_shape).first(2);
+    bags.num_bags = size * across;
+    List ids_shape;
+    if (bags.layout == Bags::Layout::kPadded) {
+      ids_shape = {size, count / (size + 1) + Below(3)};
+      count = ids_shape[0] * ids_shape[1];
+    } else if (bags.layout == Bags::Layout::kRagged) {
+      List splits = Sorted(Ids(bags.num_bags + 1, count + 1));
+      splits.back() = count;
+      splits[0] = 0;
+      bags.partition = Array("row_splits", Spoiled(splits, count + 1));
+    } else {
+      bags.dense_shape = dense_shape;
+      bags.partition = Array("indices", Tuples(count, dense_shape), {count, 3});
+    }
+    List ids = Spoiled(Ids(count, rows), rows);
+    bags.weights = MaybeWeights(dtype, count, 1, for_products);
+    if (OneIn(3)) ids = WithDropped(ids), bags.filter.min_id = 0;
+    if (OneIn(5)) bags.filter.max_id = rows - 1;
+    if (OneIn(4)) bags.filter.padding_id = Below(rows);
+    bags.ids = Array("ids", ids, ids_shape);
+    return bags;
+  }
+
+  // With many inputs in one job, most jobs would have a bad one.
+  void SpoilLessOften(int64_t times) { spoiling_odds_ *= times; }
+
+  Blocks& blocks() { return blocks_; }
+
+  ConstMatrix Floats(const std::vector<float>& values, int64_t cols) {
+    return {DType::kFloat32, reinterpret_cast<const char*>(blocks_.Copy(values)),
+            static_cast<int64_t>(values.size()) / cols, cols};
+  }
+
  private:
   std::mt19937_64 random_;
+  int64_t spoiling_odds_ = 12;
   Blocks blocks_;
   std::list<List> shapes_;
   std::list<std::vector<Table::Shard>> shards_;
 };
+
+constexpr int kSeeds = 300;
+
+// Good input costs one wait, whether for a size, the verdict or both.
+inline void CompareWithOneWait(Inputs& in, const Job& job) {
+  const Outcome outcome = Compare(job, {in.OneIn(6)});
+  EXPECT(!outcome.status.ok() || outcome.waits <= 1);
+}
 
 // A test runs once for each seed below `seeds`.
 bool AddTest(const char* name, int seeds, void (*body)(Inputs&));

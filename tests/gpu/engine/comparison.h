@@ -1,4 +1,4 @@
-// Runs a job on the CPU engine and on the GPU engine over the host backend, and compares them.
+// Runs a job on the CPU engine and on the GPU engine, and compares them.
 #pragma once
 
 #include <functional>
@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cc/core/engine.h"
+#include "cuda/backend.h"
 
 namespace segops::testing {
 
@@ -16,15 +17,27 @@ namespace segops::testing {
 #define EXPECT(...) \
   if (!(__VA_ARGS__)) ::segops::testing::Fail(Concat(__FILE__, ":", __LINE__, ": ", #__VA_ARGS__))
 
-// Blocks full of garbage. Each ends where its allocation does, so that a sanitizer sees an overrun.
+// Memory for both the host and the device. A block ends with its allocation, so an overrun shows.
 class Blocks {
  public:
-  // The block begins `offset` bytes past a multiple of 16.
+  // The block is full of garbage, and begins `offset` bytes past a multiple of 16.
   char* Allocate(int64_t bytes, int64_t offset = 0);
+  // This one takes memory only where it is touched.
+  char* Reserve(int64_t bytes);
+
+  template <class T>
+  T* Copy(const std::vector<T>& values) {
+    T* copy = reinterpret_cast<T*>(Reserve(values.size() * sizeof(T)));
+    std::copy(values.begin(), values.end(), copy);
+    return copy;
+  }
 
  private:
   std::vector<std::shared_ptr<void>> blocks_;
 };
+
+using Stream = std::shared_ptr<CUstream_st>;
+Stream NewStream();
 
 void Write(DType dtype, char* data, int64_t i, double value);
 double Read(DType dtype, const char* data, int64_t i);
@@ -62,13 +75,12 @@ struct Outcome {
   Status status;
   Outputs outputs;
   int waits = 0;
-  int64_t launches = 0;  // Copies and library calls too.
   int64_t scratch_bytes = 0;
 };
 
-Outcome RunOnGpu(const Job& job, const Options& options = {}, bool reverses_threads = false);
+Outcome RunOnGpu(const Job& job, const Options& options = {});
 
-// Requires the CPU's error or its values, and the same bits with the threads in either order.
+// Requires the CPU's error or its values, and the same bits in a second run.
 Outcome Compare(const Job& job, const Options& options = {});
 
 }  // namespace segops::testing

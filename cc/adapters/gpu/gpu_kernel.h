@@ -1,0 +1,9 @@
+#pragma once
+
+#include "cc/ops/catalog.h"
+
+namespace segops {
+
+void RegisterGpuKernel(const CatalogEntry& entry);
+
+}  // namespace segops
