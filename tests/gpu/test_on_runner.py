@@ -10,7 +10,7 @@ import pytest
 
 from tests.gpu import programs
 
-# CUB asks for the attributes of the first, and runs the others only on cards without one-sweep sort.
+# CUB only asks for the attributes of the first. The others are for cards without its one-sweep sort.
 NEVER_LAUNCHED = "EmptyKernel|DeviceRadixSort(Up|Down)sweepKernel|RadixSortScanBinsKernel"
 
 
@@ -76,7 +76,8 @@ def test_where_the_kernels_cannot_run_a_model_trains_on_the_cpu_and_says_so_once
 from tests.gpu import emulate
 emulate.load()
 import tensorflow as tf, tf_segops as so
-layer, optimizer = so.layers.EmbeddingBag(4, 1, "sum", embeddings_initializer="ones"), so.optimizers.SGD(1.0)
+layer = so.layers.EmbeddingBag(4, 1, "sum", embeddings_initializer="ones")
+optimizer = so.optimizers.SGD(1.0)
 for _ in range(2):
     with tf.GradientTape() as tape:
         bags = layer(tf.constant([[3]]))

@@ -128,7 +128,8 @@ class SparseOptimizer(OptimizerRestorer, Hooks):
             if not _has_kernel(variable):
                 raise ValueError(
                     f"{variable.name} is on a GPU, for which this build of tf_segops has no "
-                    "kernels. Rebuild it with nvcc on PATH, or create the variable under tf.device('CPU')"
+                    "kernels. Rebuild it with nvcc on PATH, or create the variable under "
+                    "tf.device('CPU')"
                 )
             rule = self._rule(variable)
             if (key := (rule.name, variable.dtype)) not in groups:
