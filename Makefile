@@ -32,7 +32,7 @@ format: $(VENV)/has-lint
 	$(PY) -m ruff format .
 	$(VENV)/bin/clang-format -i $(CXX_SOURCES)
 
-bench: build $(VENV)/has-bench
+bench: build $(VENV)/has-bench $(VENV)/has-keras2 $(VENV)/has-clients
 	$(PY) -m benchmarks $(ARGS)
 
 SANITIZERS ?= address,undefined
@@ -55,7 +55,7 @@ $(VENV)/has-pip:
 	$(PY) -m pip install --quiet 'pip>=25.1'
 	touch $@
 
-$(VENV)/has-keras2: private PIP_FLAGS = --no-deps
+$(VENV)/has-keras2 $(VENV)/has-clients: private PIP_FLAGS = --no-deps
 
 # Installs a dependency group of pyproject.toml.
 $(VENV)/has-%: pyproject.toml $(VENV)/has-pip

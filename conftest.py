@@ -30,6 +30,7 @@ def _doctest_names(doctest_namespace):
 
 # The modules whose every test runs on each device.
 ON_EVERY_DEVICE = {
+    "test_drop_ins",
     "test_gather_nd",
     "test_gradients",
     "test_graphs",
@@ -38,7 +39,10 @@ ON_EVERY_DEVICE = {
     "test_optimizers",
     "test_keys",
     "test_many_tables",
+    "test_messages",
+    "test_prepared",
     "test_rules",
+    "test_scatter_nd",
     "test_segments",
     "test_sparse_reduce",
     "test_sparse_split",

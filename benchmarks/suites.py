@@ -6,12 +6,15 @@ import re
 from benchmarks import (
     accelerated,
     bags,
+    clients,
     compiled,
     features,
     gather,
     graphs,
     join,
+    messages,
     models,
+    networks,
     recommenders,
     rules,
     segments,
@@ -38,6 +41,9 @@ SUITES = {
         tables,
         features,
         graphs,
+        messages,
+        networks,
+        clients,
     )
 }
 

@@ -18,6 +18,8 @@ class GpuEngine final : public Engine {
   Status CountSortedSegments(const SegmentEntries& entries, int64_t num_rows,
                              int64_t* num_segments) override;
   Status CheckEqual(const IndexArray& array, const IndexArray& expected) override;
+  Status MakePlan(const IndexArray& segment_ids, int64_t num_segments, int64_t* offsets,
+                  int64_t* order) override;
   Status SegmentReduce(const SegmentEntries& entries, const Reduction& reduction,
                        const Table& table, Matrix out) override;
   Status SegmentSoftmax(const IndexArray& segment_ids, int64_t num_segments,
@@ -54,6 +56,7 @@ class GpuEngine final : public Engine {
                               SparseAllocator allocate) override;
   Status SparseReduceTargets(const SparseIndices& input, const AxisReduction& axes,
                              bool sparse_output, int64_t* targets) override;
+  Status SparseOrder(const SparseIndices& input, int64_t* order) override;
   Status SplitEntries(const SparseIndices& input, int64_t axis, Span<const int64_t> bounds,
                       const SplitValues& values, PartAllocator allocate) override;
   Status Convert(const ConstMatrix& in, Matrix out) override;

@@ -11,7 +11,7 @@ struct SortedEntries : Runs {
   Integers rows = {};
   int64_t num_rows = 0;
   Weights weights = {};
-  // If present, entry i has the row and weights at order[i], or is dropped if that is -1.
+  // If present, entry i has the row and weights at order[i], which is checked as a row is.
   Integers order = {};
   // `flag` is raised for a row out of range too, unless this drops its entry.
   EntryFilter filter = {};

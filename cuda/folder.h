@@ -221,7 +221,9 @@ class Folder {
   template <bool kIsPlain>
   SEGOPS_DEVICE void Read(int64_t place, Entry* entry) {
     const SortedEntries& entries = job_.entries;
-    if (!kIsPlain && entries.order.element_size != 0 && (place = entries.order[place]) < 0) return;
+    if (!kIsPlain && entries.order.element_size != 0) {
+      if (!InRange(place = entries.order[place], entries.count)) return Raise(entries.flag);
+    }
     const int64_t row = entries.rows[place];
     if (!kIsPlain && job_.filters && !entries.Keeps(row, place)) return;
     if (!InRange(row, entries.num_rows)) return Raise(entries.flag);

@@ -52,6 +52,13 @@ struct WriteFirstKeys {
   }
 };
 
+struct CopyIntegers {
+  Integers values;
+  int64_t* out;
+
+  SEGOPS_DEVICE void operator()(int64_t i) const { out[i] = values[i]; }
+};
+
 struct WriteKeysToRows {
   SortedEntries sorted;
   int64_t* out;
@@ -161,6 +168,10 @@ Status CountRanks(Execution& execution, const SortedEntries& sorted, SortedEntri
 void WriteDistinctKeys(Execution& execution, const SortedEntries& sorted,
                        const SortedEntries& ranked, Integers out) {
   LaunchThreads(execution, sorted.count, WriteFirstKeys{sorted.keys, ranked, out});
+}
+
+void WriteRows(Execution& execution, const SortedEntries& sorted, int64_t* out) {
+  LaunchThreads(execution, sorted.count, CopyIntegers{sorted.rows, out});
 }
 
 void ScatterKeys(Execution& execution, const SortedEntries& sorted, int64_t* out) {

@@ -91,6 +91,8 @@ void WriteDistinctKeys(Execution& execution, const SortedEntries& sorted,
 // For entries whose rows are their positions: writes each one's key there, or -1 if it is dropped.
 void ScatterKeys(Execution& execution, const SortedEntries& sorted, int64_t* out);
 
+void WriteRows(Execution& execution, const SortedEntries& sorted, int64_t* out);
+
 // Whether sorted entry i is the first of its key.
 SEGOPS_DEVICE bool StartsRun(const Integers& keys, int64_t i) {
   return i == 0 || keys[i] != keys[i - 1];

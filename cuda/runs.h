@@ -26,6 +26,7 @@ struct Runs {
   int64_t length = 0;   // Of even runs.
   int64_t origin = 0;   // Is subtracted from keys or splits, which several lists may then share.
   int* flag = nullptr;  // Is raised for keys or splits that are out of order or out of range.
+  bool may_end_early = false;  // The last split may come before the last entries.
 
   static Runs Even(int64_t num_keys, int64_t length) {
     return {num_keys * length, num_keys, {}, {}, length};
@@ -45,7 +46,7 @@ struct Runs {
     int64_t bounds[2];
     splits.Gather([key](int j) { return key + j; }, bounds);
     const uint64_t begin = bounds[0] - origin, end = bounds[1] - origin;
-    if (key == 0 && (begin != 0 || Begin(num_keys) != count)) Raise(flag);
+    if (key == 0 && (begin != 0 || (!may_end_early && Begin(num_keys) != count))) Raise(flag);
     if (begin > end || end > count) return Raise(flag), Run{key};
     return {key, static_cast<int64_t>(begin), static_cast<int64_t>(end - begin)};
   }

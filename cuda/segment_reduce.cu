@@ -36,6 +36,27 @@ SortedEntries AsGiven(const SegmentEntries& entries, int64_t num_segments, int64
           entries.weights};
 }
 
+void ReducePrepared(Execution& execution, const SegmentEntries& entries, const Reduction& reduction,
+                    const Table& table, Matrix out) {
+  const PreparedPlan& prepared = *entries.prepared;
+  const auto view = [](const int64_t* data) { return Integers::Of(IndexArray::Of({data, 0})); };
+  SortedEntries sorted{{entries.segment_ids.size, out.rows, {}, view(prepared.offsets)},
+                       view(prepared.rows),
+                       table.rows,
+                       entries.weights};
+  sorted.flag = execution.Flag();
+  sorted.may_end_early = true;
+  if (entries.weights.present() && prepared.weights == nullptr) {
+    sorted.order = view(prepared.order);
+    sorted.rows = Integers::Of(entries.rows);
+  } else {
+    sorted.weights.data = prepared.weights;
+  }
+  const ReduceJob job{sorted, reduction, table, out, !reduction.empty_value.is_zero()};
+  if (job.skips_empty) FillValue(execution, reduction.empty_value, out);
+  ReduceRuns(execution, {&job, 1});
+}
+
 constexpr int64_t kAnySegment = std::numeric_limits<int64_t>::max();
 
 }  // namespace
@@ -79,6 +100,9 @@ Status GpuEngine::SegmentReduce(const SegmentEntries& entries, const Reduction& 
   SEGOPS_TRY(CheckGpuReduction(reduction, table.dtype, entries.weights.element_size));
   SEGOPS_TRY(CheckEntriesIfNeeded(execution_, !out.empty(), entries, out.rows, table.rows));
   if (out.empty()) return {};
+  if (entries.prepared != nullptr && entries.segment_ids.size > 0) {
+    return ReducePrepared(execution_, entries, reduction, table, out), Status();
+  }
   SortedEntries sorted = entries.sorted ? AsGiven(entries, out.rows, table.rows)
                                         : GroupBySegment(execution_, entries, out.rows, table.rows);
   const Checked job{entries.segment_ids.data, entries.rows.data, out.rows, table.rows};

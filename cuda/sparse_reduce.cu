@@ -132,6 +132,14 @@ Status GpuEngine::SparseReduceToSparse(const SparseIndices& input, const AxisRed
   return {};
 }
 
+Status GpuEngine::SparseOrder(const SparseIndices& input, int64_t* order) {
+  SEGOPS_TRY(CheckIndicesIfNeeded(execution_, true, input));
+  SortedEntries sorted;
+  SEGOPS_TRY(GroupByCell(execution_, input, {std::vector<bool>(input.rank()), false}, &sorted));
+  WriteRows(execution_, sorted, order);
+  return {};
+}
+
 Status GpuEngine::SparseReduceTargets(const SparseIndices& input, const AxisReduction& axes,
                                       bool sparse_output, int64_t* targets) {
   SEGOPS_TRY(CheckIndicesIfNeeded(execution_, true, input));

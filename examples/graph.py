@@ -22,14 +22,8 @@ class Convolution(keras.layers.Layer):
         self.ops, self.dense = ops, keras.layers.Dense(width, use_bias=False)
         self.bias = self.add_weight((width,), "zeros")
 
-    def call(self, nodes, sources, targets):
-        count = nodes.shape[0]
-        scales = tf.math.rsqrt(tf.math.unsorted_segment_sum(tf.ones(targets.shape), targets, count))
-        weights = tf.gather(scales, sources) * tf.gather(scales, targets)
-        sums = self.ops.segment_reduce(
-            self.dense(nodes), targets, count, indices=sources, weights=weights
-        )
-        return sums + self.bias
+    def call(self, nodes, edges):
+        return self.ops.segment_reduce(self.dense(nodes), edges) + self.bias
 
 
 class Attention(keras.layers.Layer):
@@ -40,15 +34,24 @@ class Attention(keras.layers.Layer):
         self.scorers = self.add_weight((2, heads, width), "glorot_uniform")
         self.bias = self.add_weight((heads * width,), "zeros")
 
-    def call(self, nodes, sources, targets, training=False):
-        count, nodes = nodes.shape[0], self.dense(nodes)
-        sending, receiving = tf.unstack(tf.reduce_sum(nodes * self.scorers[:, None], -1))
-        logits = self.ops.gather_nd(sending, sources[:, None])
-        logits += self.ops.gather_nd(receiving, targets[:, None])
-        weights = self.ops.segment_softmax(tf.nn.leaky_relu(logits), targets, count)
-        weights = self.dropout(weights, training=training)
-        sums = self.ops.segment_reduce(nodes, targets, count, indices=sources, weights=weights)
-        return tf.reshape(sums, [count, -1]) + self.bias
+    def call(self, nodes, edges, training=False):
+        nodes = self.dense(nodes)
+        sending, receiving = (tf.einsum("nhw,hw->nh", nodes, self.scorers[i]) for i in range(2))
+        logits = self.ops.gather_nd(sending, edges.indices[:, None])
+        logits += self.ops.gather_nd(receiving, edges.segment_ids[:, None])
+        weights = self.ops.segment_softmax(tf.nn.leaky_relu(logits), edges)
+        sums = self.ops.segment_reduce(
+            nodes, edges, weights=self.dropout(weights, training=training)
+        )
+        return tf.reshape(sums, [nodes.shape[0], -1]) + self.bias
+
+
+def prepare(kind, ops, pairs, count):
+    """Adds a loop to each node, and sorts the edges once for every layer and step."""
+    sources, targets = (np.concatenate([ends, np.arange(count)]) for ends in pairs.T)
+    scales = np.float32(np.bincount(targets) ** -0.5)
+    weights = tf.constant(scales[sources] * scales[targets]) if kind == "gcn" else None
+    return ops.Segments(tf.constant(targets), count, tf.constant(sources), count, weights)
 
 
 def train(kind, ops, graph, epochs, seed):
@@ -57,8 +60,7 @@ def train(kind, ops, graph, epochs, seed):
     labels, classes = graph["labels"].astype(np.int64), int(graph["labels"].max()) + 1
     features = np.float32(graph["features"])
     words = tf.sparse.from_dense(features / np.maximum(features.sum(1, keepdims=True), 1))
-    loops = np.arange(len(labels))
-    edges = [tf.constant(np.concatenate([ends, loops])) for ends in graph["edges"].T]
+    edges = prepare(kind, ops, graph["edges"], len(labels))
     if kind == "gcn":
         first, second = Convolution(ops, 16), Convolution(ops, classes)
         activation, rate, optimizer = tf.nn.relu, 0.5, keras.optimizers.Adam(0.01)
@@ -68,8 +70,8 @@ def train(kind, ops, graph, epochs, seed):
 
     def score(part, training=False):
         kept = words.with_values(tf.nn.dropout(words.values, rate * training))
-        hidden = activation(first(tf.sparse.to_dense(kept), *edges, training=training))
-        logits = second(tf.nn.dropout(hidden, rate * training), *edges, training=training)
+        hidden = activation(first(tf.sparse.to_dense(kept), edges=edges, training=training))
+        logits = second(tf.nn.dropout(hidden, rate * training), edges=edges, training=training)
         logits, wanted = tf.gather(logits, graph[part]), labels[graph[part]]
         loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(wanted, logits))
         return loss, tf.reduce_mean(tf.cast(tf.argmax(logits, 1) == wanted, tf.float32))

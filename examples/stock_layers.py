@@ -1,5 +1,7 @@
 """The same layers in stock ops, for the examples and benchmarks to compare with."""
 
+import dataclasses
+
 import keras
 import tensorflow as tf
 
@@ -18,7 +20,21 @@ class StockEmbeddingBag(keras.layers.Layer):
         return keras.KerasTensor((ids.shape[0], self.embeddings.shape[1]))
 
 
-def segment_reduce(data, segment_ids, num_segments, combiner="sum", *, indices, weights=None):
+@dataclasses.dataclass
+class Segments:
+    segment_ids: tf.Tensor
+    num_segments: int
+    indices: tf.Tensor
+    num_rows: int | None = None
+    weights: tf.Tensor | None = None
+
+
+def segment_reduce(
+    data, segment_ids, num_segments=None, combiner="sum", indices=None, weights=None
+):
+    if isinstance(edges := segment_ids, Segments):
+        segment_ids, num_segments, indices = edges.segment_ids, edges.num_segments, edges.indices
+        weights = edges.weights if weights is None else weights
     rows = tf.gather(data, indices)
     if weights is not None:
         weights = tf.cast(weights, rows.dtype)
@@ -26,7 +42,9 @@ def segment_reduce(data, segment_ids, num_segments, combiner="sum", *, indices, 
     return getattr(tf.math, f"unsorted_segment_{combiner}")(rows, segment_ids, num_segments)
 
 
-def segment_softmax(logits, segment_ids, num_segments):
+def segment_softmax(logits, segment_ids, num_segments=None):
+    if isinstance(segment_ids, Segments):
+        segment_ids, num_segments = segment_ids.segment_ids, segment_ids.num_segments
     largest = tf.stop_gradient(tf.math.unsorted_segment_max(logits, segment_ids, num_segments))
     powers = tf.exp(logits - tf.gather(largest, segment_ids))
     totals = tf.math.unsorted_segment_sum(powers, segment_ids, num_segments)

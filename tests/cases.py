@@ -72,6 +72,10 @@ def general(combiner):
     )
 
 
+def prepared(x, ids):
+    return so.Segments(ids - 1, 4, ids[::-1], 6, x[:, 1])
+
+
 CASES = {
     **{f"segment_{c}": reduction(f"segment_{c}") for c in ("mean", "max", "prod")},
     **{
@@ -85,6 +89,21 @@ CASES = {
     "sparse_segment_sum": lambda x, ids: so.sparse.segment_sum(x, ids, SORTED, None, None, True),
     "segment_reduce_mean": general("mean"),
     "segment_reduce_max": general("max"),
+    **{c: general(c) for c in ("std", "logsumexp")},
+    "argmax": lambda x, ids: x[:4] * tf.cast(so.segment_reduce(x, ids, 4, "argmax"), x.dtype),
+    "prepared_sum": lambda x, ids: so.segment_reduce(x, prepared(x, ids)),
+    "prepared_max": lambda x, ids: so.segment_reduce(x, prepared(x, ids), "max", weights=x),
+    "from_row_splits": lambda x, ids: so.segment_reduce(
+        x, so.Segments.from_row_splits([0, 2, 2, 6], ids)
+    ),
+    "gather_dot": lambda x, ids: so.gather_dot(x, ids[::-1], x * x, ids - 1),
+    "prepared_dot": lambda x, ids: so.gather_dot(x * x, prepared(x, ids), x[:4]),
+    "scatter_nd": lambda x, ids: so.scatter_nd(ids[:, None], x, [5, 2]),
+    "scatter_max": lambda x, ids: so.tensor_scatter_nd_max(x, ids[:, None], x[::-1] * 0.9),
+    "matmul": lambda x, ids: so.sparse.sparse_dense_matmul(scattered(x, ids), x[:5]),
+    "sparse_softmax": lambda x, ids: so.sparse.softmax(scattered(x, ids)).values,
+    "transpose": lambda x, ids: so.sparse.transpose(scattered(x, ids)).values,
+    "concat": lambda x, ids: so.sparse.concat(1, [scattered(x, ids), scattered(-x, ids)]).values,
     "heads": lambda x, ids: so.segment_reduce(
         tf.stack([x, x * x], 2), ids, 4, "mean", indices=ids[::-1], weights=x
     ),

@@ -114,9 +114,9 @@ class Engine {
     return Lacks(__func__);
   }
 
-  // Writes the num_segments + 1 offsets of a plan, and as its int64 rows each entry's position.
+  // Writes those two parts of a PreparedPlan, with -1 in the order for each dropped entry.
   virtual Status MakePlan(const IndexArray& segment_ids, int64_t num_segments, int64_t* offsets,
-                          RowsAllocator allocate) {
+                          int64_t* order) {
     return Lacks(__func__);
   }
 
@@ -195,6 +195,13 @@ class Engine {
     return Lacks(__func__);
   }
 
+  // The same where the entries have rows and one weight each, which are compared once multiplied.
+  virtual Status WeightedExtremaGradient(const SegmentEntries& entries, const ConstMatrix& data,
+                                         const ConstMatrix& extrema, const ConstMatrix& grad,
+                                         Matrix out, void* weights_grad) {
+    return Lacks(__func__);
+  }
+
   // out[i] is the product of the other rows in i's segment, differentiated once along each of
   // `directions`, which have the shape of `data`. Zeros and underflow are safe. For
   // float32, float64 and complex types.
@@ -234,6 +241,9 @@ class Engine {
                                      bool sparse_output, int64_t* targets) {
     return Lacks(__func__);
   }
+
+  // The entries' positions in row-major order, where repeated ones keep theirs.
+  virtual Status SparseOrder(const SparseIndices& input, int64_t* order) { return Lacks(__func__); }
 
   // Part p takes the entries in [bounds[p], bounds[p + 1]) along `axis`, in their order.
   virtual Status SplitEntries(const SparseIndices& input, int64_t axis, Span<const int64_t> bounds,

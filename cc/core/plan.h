@@ -20,6 +20,14 @@ struct SegmentPlan {
   int64_t num_entries() const { return offsets.back(); }
 };
 
+// Entries that were grouped beforehand. Segment s owns those at order[offsets[s] : offsets[s + 1]].
+// `rows`, and `weights` unless null, are theirs in that order. These three have an item for every
+// entry, with the dropped ones last. It comes from a user, so a job must check what it reads.
+struct PreparedPlan {
+  const int64_t *offsets, *order, *rows;
+  const void* weights;
+};
+
 // Entry i belongs to segment segment_ids[i].
 struct SegmentEntries {
   IndexArray segment_ids;
@@ -27,6 +35,7 @@ struct SegmentEntries {
   Weights weights = {};
   // Sorted ids must not decrease or be negative. Otherwise a negative id drops its entry.
   bool sorted = false;
+  const PreparedPlan* prepared = nullptr;  // A job may use it, and need not.
 };
 
 // The coordinates of a sparse tensor's entries: a matrix with one column per axis.

@@ -14,7 +14,7 @@ class CpuEngine final : public Engine {
                              int64_t* num_segments) override;
   Status CheckEqual(const IndexArray& array, const IndexArray& expected) override;
   Status MakePlan(const IndexArray& segment_ids, int64_t num_segments, int64_t* offsets,
-                  RowsAllocator allocate) override;
+                  int64_t* order) override;
   Status SegmentReduce(const SegmentEntries& entries, const Reduction& reduction,
                        const Table& table, Matrix out) override;
   Status SegmentSoftmax(const IndexArray& segment_ids, int64_t num_segments,
@@ -38,6 +38,9 @@ class CpuEngine final : public Engine {
                         Matrix out) override;
   Status ExtremaGradient(const SegmentEntries& entries, const ConstMatrix& data,
                          const ConstMatrix& extrema, const ConstMatrix& grad, Matrix out) override;
+  Status WeightedExtremaGradient(const SegmentEntries& entries, const ConstMatrix& data,
+                                 const ConstMatrix& extrema, const ConstMatrix& grad, Matrix out,
+                                 void* weights_grad) override;
   Status ExclusiveProduct(const IndexArray& segment_ids, int64_t num_segments,
                           const ConstMatrix& data, Span<const ConstMatrix> directions,
                           Matrix out) override;
@@ -51,6 +54,7 @@ class CpuEngine final : public Engine {
                               SparseAllocator allocate) override;
   Status SparseReduceTargets(const SparseIndices& input, const AxisReduction& axes,
                              bool sparse_output, int64_t* targets) override;
+  Status SparseOrder(const SparseIndices& input, int64_t* order) override;
   Status SplitEntries(const SparseIndices& input, int64_t axis, Span<const int64_t> bounds,
                       const SplitValues& values, PartAllocator allocate) override;
   Status Convert(const ConstMatrix& in, Matrix out) override;

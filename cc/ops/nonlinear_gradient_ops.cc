@@ -43,12 +43,21 @@ class ExtremaGradientKernel : public DataGradientKernel {
     PartialShape reduced = PartialShape::OfRank(1).Then(row);
     SEGOPS_TRY(MergeShape("the reduced data", &reduced, "extrema", call.Dims(extrema_)));
     SEGOPS_TRY(MergeShape("extrema", &reduced, "grad", call.Dims(grad_)));
-    return call.engine().ExtremaGradient({call.Indices(segment_ids_), call.Indices(indices_)}, data,
-                                         MatrixOf(call.Input(extrema_), reduced.dim(0), data.cols),
-                                         MatrixOf(call.Input(grad_), reduced.dim(0), data.cols),
-                                         out);
+    const SegmentEntries entries{call.Indices(segment_ids_), call.Indices(indices_),
+                                 call.WeightsOf(weights_, segment_ids_)};
+    const ConstMatrix extrema = MatrixOf(call.Input(extrema_), reduced.dim(0), data.cols);
+    const ConstMatrix grad = MatrixOf(call.Input(grad_), reduced.dim(0), data.cols);
+    if (weights_.count == 0)
+      return call.engine().ExtremaGradient(entries, data, extrema, grad, out);
+    PartialShape shape = call.Dims(segment_ids_);
+    tf::Tensor* weights_grad;
+    SEGOPS_TRY(MergeShape("segment_ids", &shape, "weights", call.Dims(weights_)));
+    SEGOPS_TRY(call.AllocateOutput(1, shape, &weights_grad));
+    return call.engine().WeightedExtremaGradient(entries, data, extrema, grad, out,
+                                                 weights_grad->data());
   }
 
+  const Argument weights_ = Find("weights");
   const Argument extrema_ = Find("extrema");
   const Argument grad_ = Find("grad");
 };
@@ -91,6 +100,26 @@ REGISTER_OP("Segops>ExtremaGradient")
     .Attr("Tindices: " SEGOPS_INDEX_TYPES)
     .SEGOPS_CHECKED_ATTRIBUTE.SetShapeFn(ShapeFunction<InferLikeData>);
 SEGOPS_REGISTER_KERNEL("Segops>ExtremaGradient", ExtremaGradientKernel, Traits());
+
+Status InferLikeDataAndWeights(const Inference& op) {
+  SEGOPS_TRY(op.SetOutput(1, op.Dims("weights")));
+  return InferLikeData(op);
+}
+
+REGISTER_OP("Segops>WeightedExtremaGradient")
+    .Input("data: T")
+    .Input("extrema: T")
+    .Input("grad: T")
+    .Input("segment_ids: Tsegmentids")
+    .Input("indices: Tindices")
+    .Input("weights: T")
+    .Output("data_grad: T")
+    .Output("weights_grad: T")
+    .Attr("T: {float, double}")
+    .Attr("Tsegmentids: " SEGOPS_INDEX_TYPES)
+    .Attr("Tindices: " SEGOPS_INDEX_TYPES)
+    .SetShapeFn(ShapeFunction<InferLikeDataAndWeights>);
+SEGOPS_REGISTER_KERNEL("Segops>WeightedExtremaGradient", ExtremaGradientKernel, Traits().CpuOnly());
 
 REGISTER_OP("Segops>ExclusiveProduct")
     .Input("data: T")

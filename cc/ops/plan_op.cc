@@ -1,5 +1,5 @@
 // A plan as a value: segment s owns the entries order[offsets[s] : offsets[s + 1]], in the order
-// in which they came. An entry with a negative id has no segment. The ragged lookup runs a plan.
+// in which they came. `order` ends in a -1 for each entry with a negative id.
 #include "cc/ops/registration.h"
 
 namespace segops {
@@ -18,7 +18,8 @@ Status InferPlan(const Inference& op) {
   SEGOPS_TRY(op.Size("num_segments", 1, &size));
   SEGOPS_TRY(CountOffsets(size, &size));
   SEGOPS_TRY(op.SetOutput(0, {{size}}));
-  return op.SetOutput(1, PartialShape::OfRank(1));
+  SEGOPS_TRY(RequireRank("segment_ids", op.Dims("segment_ids"), 1));
+  return op.SetOutput(1, {{op.Dims("segment_ids").dim(0)}});
 }
 
 class PlanKernel : public Kernel {
@@ -28,22 +29,18 @@ class PlanKernel : public Kernel {
  private:
   Status Run(Call& call) const override {
     int64_t num_segments, size = 0;
-    void* offsets;
+    void *offsets, *order;
     SEGOPS_TRY(call.Size(num_segments_, &num_segments));
     SEGOPS_TRY(CountOffsets(num_segments, &size));
     SEGOPS_TRY(call.AllocateVector(0, size, &offsets));
-    return call.engine().MakePlan(
-        call.Indices(segment_ids_), num_segments, static_cast<int64_t*>(offsets),
-        [&](int64_t count, void** order, Matrix*) { return call.AllocateVector(1, count, order); });
+    const IndexArray segment_ids = call.Indices(segment_ids_, name_.c_str());
+    SEGOPS_TRY(RequireRank("segment_ids", call.Dims(segment_ids_), 1));
+    SEGOPS_TRY(call.AllocateVector(1, segment_ids.size, &order));
+    return call.engine().MakePlan(segment_ids, num_segments, static_cast<int64_t*>(offsets),
+                                  static_cast<int64_t*>(order));
   }
 
-  Status BoundRows(const Inference& op, int64_t* rows) const override {
-    int64_t num_segments;
-    SEGOPS_TRY(op.Size("num_segments", 1, &num_segments));
-    if (num_segments == kUnknown) return Kernel::BoundRows(op, rows);
-    return CountElements("segment_ids", op.Dims("segment_ids").dims, rows);
-  }
-
+  const std::string name_ = Attr<std::string>("ids_name");  // For error messages.
   const Argument segment_ids_ = Find("segment_ids");
   const Argument num_segments_ = Find("num_segments");
 };
@@ -54,9 +51,9 @@ REGISTER_OP("Segops>Plan")
     .Output("offsets: int64")
     .Output("order: int64")
     .Attr("Tsegmentids: " SEGOPS_INDEX_TYPES)
+    .Attr("ids_name: string = 'segment_ids'")
     .SetShapeFn(ShapeFunction<InferPlan>);
-SEGOPS_REGISTER_KERNEL("Segops>Plan", PlanKernel,
-                       Traits().Sizes({"num_segments"}).WithoutData().CpuOnly());
+SEGOPS_REGISTER_KERNEL("Segops>Plan", PlanKernel, Traits().Sizes({"num_segments"}).WithoutData());
 
 }  // namespace
 }  // namespace segops

@@ -1,6 +1,7 @@
 // The segment reductions. The first three mirror stock's signatures, since each input and attribute
 // adds to the cost of an eager call; one kernel runs them all.
 #include "cc/core/checks.h"
+#include "cc/ops/plan_input.h"
 #include "cc/ops/registration.h"
 #include "cc/ops/table_input.h"
 
@@ -53,14 +54,17 @@ class SegmentKernel : public Kernel {
     SEGOPS_TRY(SegmentRowShape({data.Dims(), call.Dims(segment_ids_), call.OptionalDims(indices_),
                                 call.OptionalDims(weights_), HasSortedIds(kVariant)},
                                &row));
-    const SegmentEntries entries{call.Indices(segment_ids_), call.Indices(indices_),
-                                 call.WeightsOf(weights_, segment_ids_), HasSortedIds(kVariant)};
+    SegmentEntries entries{call.Indices(segment_ids_), call.Indices(indices_),
+                           call.WeightsOf(weights_, segment_ids_), HasSortedIds(kVariant)};
     Table table;
     SEGOPS_TRY(data.View(row, &table));
     int64_t num_segments;
     SEGOPS_TRY(num_segments_.count > 0
                    ? call.Size(num_segments_, &num_segments)
                    : call.engine().CountSortedSegments(entries, table.rows, &num_segments));
+    PreparedPlan prepared;
+    SEGOPS_TRY(ReadPlan(call, plan_, plan_weights_, transposed_, num_segments, table.rows,
+                        &prepared, &entries));
     Reduction reduction = reduction_;
     if (empty_value_.count > 0) {
       const tf::Tensor& value = call.Input(empty_value_);
@@ -101,6 +105,9 @@ class SegmentKernel : public Kernel {
   const Argument indices_ = Find("indices");
   const Argument weights_ = Find("weights");
   const Argument empty_value_ = Find("empty_value");
+  const Argument plan_ = Find("plan");
+  const Argument plan_weights_ = Find("plan_weights");
+  const Argument transposed_ = Find("transposed_plan");
 };
 
 #define SEGMENT_SIGNATURE                       \
@@ -164,6 +171,12 @@ SEGOPS_REGISTER_WITH_RESOURCE_TWIN("SegmentReduce", GENERAL_SIGNATURE,
                                    InferSegments<Variant::kGeneral>,
                                    SegmentKernel<Variant::kGeneral>,
                                    Traits().Sizes({"num_segments"}).OnHost({"empty_value"}));
+
+REGISTER_OP("Segops>PlannedReduce")
+    .GENERAL_SIGNATURE("T")
+    .SEGOPS_PLAN_INPUTS.SetShapeFn(ShapeFunction<InferSegments<Variant::kGeneral>>);
+SEGOPS_REGISTER_KERNEL("Segops>PlannedReduce", SegmentKernel<Variant::kGeneral>,
+                       Traits().Sizes({"num_segments"}).OnHost({"empty_value"}));
 
 }  // namespace
 }  // namespace segops

@@ -27,7 +27,7 @@ def test_numeric_ops_have_gpu_kernels_exactly_when_built_with_cuda():
         if kernel.op.startswith("Segops>"):
             devices.setdefault(kernel.op, set()).add(kernel.device_type)
     assert devices.pop("Segops>UnsortedSegmentJoin") == {"CPU"}
-    assert devices.pop("Segops>Plan") == {"CPU", "XLA_CPU_JIT"}
+    assert devices.pop("Segops>WeightedExtremaGradient") == {"CPU", "XLA_CPU_JIT"}
     assert devices.pop("Segops>Commit") == {"XLA_CPU_JIT", "XLA_GPU_JIT"}
     gpu = {"GPU", "XLA_GPU_JIT"} if TARGETS else set()
     assert {frozenset(each) for each in devices.values()} == {

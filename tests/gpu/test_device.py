@@ -145,3 +145,22 @@ def test_an_unobserved_call_is_placed_as_any_other():
     assert "GPU" in by_default.device
     assert "CPU" in by_request.device
     assert_same(by_default, by_request)
+
+
+def test_a_constant_that_is_read_on_the_host_keeps_its_gradient():
+    @tf.function
+    def by_the_filler():
+        filler = tf.constant(1.0)
+        with tf.GradientTape() as tape:
+            tape.watch(filler)
+            result = so.segment_reduce([1.0], [0], 4, empty_value=filler)
+        return tape.gradient(result, filler)
+
+    assert by_the_filler() == 3
+
+
+def test_slots_made_in_a_function_lie_beside_their_table():
+    table, optimizer = on_cpu(tf.Variable, [[1.0], [1.0]]), so.optimizers.Adagrad(1.0, 0.0, 0.0)
+    tf.function(lambda: optimizer.apply([tf.IndexedSlices(tf.ones([1, 1]), [1])], [table]))()
+    assert "CPU" in optimizer.variables[-1].value.device
+    assert as_list(table) == [[1], [0]]

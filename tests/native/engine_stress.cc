@@ -167,12 +167,19 @@ class Round {
                                    run.Output(kInt64, count_, 1).integers());
     });
     Check("MakePlan", &ids, [&](Run& run) {
-      const auto allocate = [&](int64_t count, void** order, Matrix*) {
-        *order = run.Output(kInt64, count, 1).data();
-        return Status();
-      };
-      return run.engine.MakePlan(ids.view(), segments_,
-                                 run.Output(kInt64, segments_ + 1, 1).integers(), allocate);
+      int64_t* offsets = run.Output(kInt64, segments_ + 1, 1).integers();
+      int64_t* order = run.Output(kInt64, count_, 1).integers();
+      SEGOPS_TRY(run.engine.MakePlan(ids.view(), segments_, offsets, order));
+      std::vector<int64_t> rows(count_, -1);
+      for (int64_t i = 0; i < offsets[segments_]; ++i) rows[i] = entries.rows[order[i]];
+      const PreparedPlan plan{offsets, order, rows.data(), nullptr};
+      const SegmentEntries prepared{entries.segment_ids, entries.rows, entries.weights, false,
+                                    &plan};
+      SEGOPS_TRY(run.engine.SegmentReduce(prepared, {}, {table_.in()},
+                                          run.Output(dtype_, segments_, cols_).out()));
+      if (!IsFloat(dtype_)) return Status();
+      return run.engine.EntryDots(prepared, 1, {table_.in()}, grad.in(),
+                                  run.Output(ComputeType(dtype_), count_, 1).data());
     });
     if (IsInteger(dtype_)) {
       Check("a mean that gives floats", &ids, [&](Run& run) {
@@ -200,6 +207,21 @@ class Round {
       });
     }
 
+    Check("weighted extrema, and a weight for each column", &ids, [&](Run& run) {
+      const Matrix largest = run.Output(dtype_, segments_, cols_).out();
+      SegmentEntries own{
+          ids.view(), rows_.view(), {data.in().data, static_cast<int>(SizeOf(dtype_))}};
+      if (cols_ == 0) own.weights = {};
+      SEGOPS_TRY(run.engine.SegmentReduce(own, {Combiner::kMax}, {table_.in()}, largest));
+      if (cols_ == 0) return Status();
+      SEGOPS_TRY(run.engine.WeightedExtremaGradient(own, table_.in(), largest.view(), grad.in(),
+                                                    run.Output(dtype_, num_rows_, cols_).out(),
+                                                    run.Output(dtype_, count_, 1).data()));
+      own.weights.heads = cols_;
+      SEGOPS_TRY(run.engine.SegmentReduce(own, {}, {table_.in()}, largest));
+      return run.engine.EntryDots(own, cols_, {table_.in()}, grad.in(),
+                                  run.Output(dtype_, count_, cols_).data());
+    });
     Check("SoftmaxGradient", &ids, [&](Run& run) {
       return run.engine.SoftmaxGradient(ids.view(), segments_, data.in(), data.in(),
                                         run.Output(dtype_, count_, cols_).out());

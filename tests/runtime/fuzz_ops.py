@@ -28,11 +28,15 @@ ANONYMOUS = context.anonymous_name()
 MEMORY_CAP = 3 << 30
 CALLS_PER_NODE = 20  # Building a kernel for new attributes takes as long as many calls.
 HUGE_EMPTY_SHAPES = [[0, 2**40], [2**40, 0], [0, 2**31, 2**31], [2**62, 0]]
-SCALARS = re.compile("num_segments|num_rows|^axis|_dim|max_norm|empty_value|step_size|divisors")
+SCALARS = re.compile(
+    "num_segments|num_rows|^axis|_dim|max_norm|empty_value|step_size|divisors"
+    "|^lr|epsilon|default_value"
+)
 SIZES = re.compile("num_segments|num_rows|dim0|shape")
 RULES = [("", 2), ("sgd", 1), ("row_wise_adagrad", 2), ("adam", 3), ("adam_w", 3), ("ftrl", 3)]
+TAKES_TUPLES = re.compile("Sparse(Re|Concat|Fill|Order|Soft|Tensor)|Split|Nd|SliceN|b'sparse")
 UNPARTITIONED = (b"padded", b"single")
-VECTORS = re.compile("values|ids|indices|partition|weights|^x$")
+VECTORS = re.compile("values|ids|indices|partition|weights|plan|^x$")
 
 
 @dataclasses.dataclass
@@ -48,7 +52,9 @@ class Style:
 def fitting_shape(name, style):
     if SCALARS.search(name):
         return []
-    if name in ("indices", "input_indices", "partition", "partitions") and style.takes_tuples:
+    if name == "partition_of_plan":
+        return [style.count + 1 if style.count % 2 else 5]
+    if re.fullmatch(r"(\w+_)?indices|partitions?", name) and style.takes_tuples:
         return [style.count, 2]
     if VECTORS.search(name):
         return [style.count]
@@ -137,22 +143,22 @@ def attributes(rng, op, dtypes):
                 feature_columns=[rng.choice([-1, -1, 0, 1]) for _ in range(count)],
                 padding_ids=[0] * count,
             )
+    if "num_plan" in attrs and rng.random() < 0.9:
+        attrs.update(num_plan=rng.choice([0, 3]), num_transposed_plan=0, has_plan_weights=0)
     if op.name == "Segops>HashKeys" and rng.random() < 0.9:
         attrs["num_rows"] = [5] * attrs["num_arrays"]
     return attrs
 
 
 def call(rng, op, attrs):
-    takes_tuples = (
-        re.search("SparseReduce|Split|Nd|SliceN|b'sparse", f"{op.name} {attrs}") is not None
-    )
+    takes_tuples = TAKES_TUPLES.search(f"{op.name} {attrs}") is not None
     style = Style(
         rng.choice([0, 1, 2, 3, 5]),
         rng.choice([[], [2]]),
         takes_tuples,
         rng.choice([0.02, 0.1, 0.3]),
     )
-    variables, arguments = [], dict(attrs)
+    variables, sizes, arguments = [], [0], dict(attrs)
 
     def one(dtype, name):
         if dtype != tf.resource:
@@ -160,9 +166,9 @@ def call(rng, op, attrs):
         dtype = attrs.get("T", attrs.get("dtype", tf.float32)) if rng.random() < 0.95 else tf.int8
         variables.append(tf.raw_ops.VarHandleOp(dtype=dtype, shape=None, shared_name=ANONYMOUS))
         if rng.random() < 0.98:
-            tf.raw_ops.AssignVariableOp(
-                resource=variables[-1], value=tensor(rng, dtype, name, style)
-            )
+            value = tensor(rng, dtype, name, style)
+            sizes.extend(value.shape)
+            tf.raw_ops.AssignVariableOp(resource=variables[-1], value=value)
         return variables[-1]
 
     for arg in op.input_arg:
@@ -171,6 +177,8 @@ def call(rng, op, attrs):
         else:
             dtype = attrs[arg.type_attr] if arg.type_attr else tf.as_dtype(arg.type)
             value = [one(dtype, arg.name) for _ in range(attrs.get(arg.number_attr, 1))]
+        if arg.name == "plan" and value:
+            value[0] = one(tf.int64, "partition_of_plan")
         arguments[arg.name] = value if arg.number_attr or arg.type_list_attr else value[0]
         for inferred in arg.type_attr, arg.number_attr, arg.type_list_attr:
             arguments.pop(inferred, None)
@@ -184,7 +192,9 @@ def call(rng, op, attrs):
             outputs = run(**arguments)
             return outputs if op.output_arg else None
 
-        return tf.function(in_graph, autograph=False, jit_compile=rng.random() < 0.5)()
+        # XLA crashes on a huge empty variable before it looks at any op.
+        compiles = rng.random() < 0.5 and max(sizes) < 2**31
+        return tf.function(in_graph, autograph=False, jit_compile=compiles)()
     if rng.random() < 0.2:  # As the wrappers call it, perhaps straight on its kernel.
         inputs = {arg.name: arguments.pop(arg.name) for arg in op.input_arg}
         bound = bind_op(op.name, lambda *_, **rest: run(**inputs, **rest), arguments)

@@ -93,16 +93,83 @@ def stock_calls():
                 )
         keys = random_values(rng, 50, tf.as_dtype(id_type))[rng.integers(50, size=count)]
         yield "Unique", dict(x=keys, out_idx=rng.choice([tf.int32, tf.int64]))
+        yield from scatter_calls(rng, dtype, params, cells.astype(id_type))
+        yield from sparse_calls(rng, dtype, count)
+
+
+def scatter_calls(rng, dtype, params, cells):
+    updates = random_values(rng, (len(cells), 3), dtype)
+    yield "ScatterNd", dict(indices=cells, updates=updates, shape=cells.dtype.type(params.shape))
+    if dtype not in (tf.float32, tf.float64):
+        return
+    for fold in "Add", "Sub", "Max", "Min":
+        arguments = dict(tensor=params, updates=updates)
+        yield f"TensorScatter{fold}", dict(arguments, indices=cells)
+        yield (
+            f"TensorScatter{fold}",
+            dict(arguments, indices=cells - 1, bad_indices_policy="IGNORE"),
+        )
+    rows = rng.integers(30, size=len(cells))
+    for indices in rows, np.unique(rows):
+        arguments = dict(
+            var=random_values(rng, (30, 3), dtype),
+            accum=random_values(rng, (30, 3), dtype) + 2,
+            lr=params.dtype.type(0.1),
+            grad=updates[: len(indices)],
+            indices=indices,
+            update_slots=bool(rng.integers(4)),
+        )
+        if len(indices) < 100:  # Stock's threads race for repeated rows.
+            yield "ResourceSparseApplyAdagrad", dict(arguments)
+            yield "ResourceSparseApplyAdagradV2", dict(arguments, epsilon=params.dtype.type(0.5))
+
+
+def sparse_calls(rng, dtype, count):
+    shape = np.int64([40, 30])
+    cells = np.stack(np.divmod(rng.permutation(1200)[:count], 30), 1)
+    ordered, values = np.unique(cells, axis=0), random_values(rng, count, dtype)
+    yield "SparseReorder", dict(input_indices=cells, input_values=values, input_shape=shape)
+    yield (
+        "SparseConcat",
+        dict(
+            indices=[ordered, ordered[::2]],
+            values=[values, values[::2]],
+            shapes=[shape, shape],
+            concat_dim=int(rng.integers(-2, 2)),
+        ),
+    )
+    for indices in cells, ordered:
+        filler = random_values(rng, (), dtype)
+        yield (
+            "SparseFillEmptyRows",
+            dict(indices=indices, values=values, dense_shape=shape, default_value=filler),
+        )
+        if dtype not in (tf.float32, tf.float64):
+            continue
+        yield "SparseSoftmax", dict(sp_indices=indices, sp_values=values, sp_shape=shape)
+        adjoint_a, adjoint_b = map(bool, rng.integers(2, size=2))
+        b = random_values(rng, (40 if adjoint_a else 30, 5), dtype)
+        yield (
+            "SparseTensorDenseMatMul",
+            dict(
+                a_indices=indices.astype(rng.choice([np.int32, np.int64])),
+                a_values=values,
+                a_shape=shape,
+                b=b.T if adjoint_b else b,
+                adjoint_a=adjoint_a,
+                adjoint_b=adjoint_b,
+            ),
+        )
 
 
 def run_calls():
     results = []
     for op, arguments in stock_calls():
-        if "resource" in arguments:
-            variable = tf.Variable(arguments["resource"])
-            arguments["resource"] = variable.handle
+        names = [name for name in ("resource", "var", "accum") if name in arguments]
+        variables = [tf.Variable(arguments[name]) for name in names]
+        arguments.update(zip(names, (variable.handle for variable in variables), strict=True))
         outputs = getattr(tf.raw_ops, op)(**arguments)
-        outputs = variable if outputs is None else outputs
+        outputs = variables if outputs is None else outputs
         results.append((op, [np.asarray(x.numpy()) for x in tf.nest.flatten(outputs)]))
     return results
 

@@ -11,7 +11,7 @@ from tests.runtime.test_op_definitions import current
 
 
 def test_malformed_calls_of_raw_ops_give_a_result_or_a_clean_error():
-    run = run_python("from tests.runtime import fuzz_ops; fuzz_ops.main(8000)")
+    run = run_python("from tests.runtime import fuzz_ops; fuzz_ops.main(12000)")
     assert run.returncode == 0, run.stderr[-2000:]
     outcomes = json.loads(run.stdout)
     assert set(current()) < set(outcomes)

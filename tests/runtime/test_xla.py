@@ -162,3 +162,16 @@ def test_a_sparse_result_feeds_ops_that_need_its_shape(shape):
     x = tf.SparseTensor([[0, 1], [1, 1], [1, 4]], [1.0, 2.0, 4.0], [2, 5])
     compiled = tf.function(run, [tf.SparseTensorSpec(shape)], jit_compile=True)
     assert [result.numpy().tolist() for result in compiled(x)] == [[0, 3, 0], [0, 4], [7]]
+
+
+def test_a_lookup_reports_bad_input_even_if_only_its_gradient_is_used():
+    table = tf.Variable(X)
+
+    def by_table(bounds):
+        ids = tf.RaggedTensor.from_row_splits(tf.constant([0, 1]), bounds, validate=False)
+        with tf.GradientTape() as tape:
+            bags = so.embedding_bag(table, ids)
+        return tf.convert_to_tensor(tape.gradient(bags, table))
+
+    with raises_invalid("row_splits must be sorted"):
+        compiled(by_table)(tf.constant([0, 3, 2]))

@@ -77,7 +77,10 @@ class Hooks(keras.optimizers.Optimizer):  # type: ignore[misc]
 
     def beside(self, variable: Any) -> Any:
         """A scope in which new variables are placed and mirrored as `variable` is."""
-        return self._distribution_strategy.extended.colocate_vars_with(storage_of(variable))
+        storage = storage_of(variable)
+        if tf.inside_function() and not tf.distribute.has_strategy():
+            return tf.device(storage.device)  # Colocation would be lost with the function's graph.
+        return self._distribution_strategy.extended.colocate_vars_with(storage)
 
 
 class LossScaleHooks(keras.optimizers.LossScaleOptimizer):  # type: ignore[misc]

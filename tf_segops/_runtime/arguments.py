@@ -14,6 +14,8 @@ TensorLike: TypeAlias = Any
 
 LINEAR_COMBINERS = ("sum", "mean", "sqrtn")
 COMBINERS = (*LINEAR_COMBINERS, "max", "min", "prod")
+COMPOSITE_COMBINERS = ("std", "logsumexp", "argmax", "argmin")
+SEGMENT_COMBINERS = (*COMBINERS, *COMPOSITE_COMBINERS)
 _OTHER_ID_TYPES = (np.int8, np.uint8, np.uint16, np.uint32)
 _SPARSE_VALUE, _RAGGED_VALUE = tf.compat.v1.SparseTensorValue, tf.compat.v1.ragged.RaggedTensorValue
 _HALF_TYPES = (tf.float16, tf.bfloat16)

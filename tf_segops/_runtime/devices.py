@@ -66,11 +66,12 @@ def host_constant(value: Any, dtype: tf.DType) -> tf.Tensor:
 
 
 def with_host_constants(op_type: str, inputs: Sequence[Any]) -> list[Any]:
-    """For an op in a graph. Those inputs that its kernel reads on the host stay there, if known."""
+    """For an op in a graph. The sizes that its kernel reads on the host stay there, if known."""
     on_host = {name for kernel in _gpu_kernels(op_type) for name in kernel.host_memory_arg}
 
     def moved(item: Any) -> Any:
-        value = tf.get_static_value(item) if tf.is_tensor(item) else None
+        # A new constant would cut a float from its gradient.
+        value = tf.get_static_value(item) if tf.is_tensor(item) and item.dtype.is_integer else None
         return item if value is None else host_constant(value, item.dtype)
 
     return [

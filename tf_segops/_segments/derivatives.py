@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tf_segops._runtime import ops
 from tf_segops._runtime.arguments import LINEAR_COMBINERS, cast, compute_type, optional
+from tf_segops._runtime.devices import may_use_a_gpu
 from tf_segops._runtime.halves import narrow, widen
 from tf_segops._runtime.shapes import as_int64, count_rows, flatten, per_row
 from tf_segops._runtime.tracing import is_tracing_for_xla
@@ -186,7 +187,18 @@ def _nonlinear(reduction: Reduction, grad: tf.Tensor) -> Gradients:
     entries, dtype = reduction.entries, grad.dtype
     data, grad = widen(reduction.shards[0]), widen(grad)
     is_product = reduction.combiner == "prod"
-    if entries.weights is not None or (is_product and entries.rows is not None):
+    weights = entries.weights
+    if weights is not None and weights.shape.rank == 1 and not (is_product or may_use_a_gpu()):
+        if entries.rows is None:
+            entries = entries.replace(rows=entries.numbers())
+        extrema = reduction.output
+        if extrema is None or extrema.dtype is not data.dtype:  # Rounding would have hidden ties.
+            extrema = reduce_entries([data], data.dtype, entries, reduction.combiner)
+        data_grad, weights_grad = ops.weighted_extrema_gradient()(
+            data, extrema, grad, entries.segment_ids, entries.rows, weights
+        )
+        return Gradients([narrow(data_grad, dtype)], weights_grad)
+    if weights is not None or (is_product and entries.rows is not None):
         gradients = _through_terms(dataclasses.replace(reduction, shards=[data]), grad)
         return gradients._replace(shards=[narrow(gradients.shards[0], dtype)])
     if is_product:

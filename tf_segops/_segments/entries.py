@@ -2,17 +2,35 @@
 segments."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from tf_segops._runtime import ops
 from tf_segops._runtime.arguments import compute_type, optional, without_int16
+from tf_segops._runtime.attributes import Arguments
 from tf_segops._runtime.binding import bind_op
 from tf_segops._runtime.shapes import as_int64, as_shape, shape_of
 from tf_segops._runtime.variables import is_handle
 
 _expand_dims = bind_op("ExpandDims", tf.expand_dims, {})
+
+
+class Plans(NamedTuple):
+    """The inputs of cc/ops/plan_input.h: the entries grouped by segment, and by row."""
+
+    plan: list[tf.Tensor]
+    plan_weights: list[tf.Tensor]
+    transposed_plan: list[tf.Tensor]
+    transposed_weights: list[tf.Tensor]
+
+    @staticmethod
+    def of(op: Arguments) -> "Plans | None":
+        plans = Plans(*map(op.all, Plans._fields))
+        return plans if plans.plan or plans.transposed_plan else None
+
+
+NO_PLANS = Plans([], [], [], [])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,9 +41,19 @@ class Entries:
     num_segments: Any
     rows: tf.Tensor | None = None  # None when entry i reads row i.
     weights: tf.Tensor | None = None  # A vector, or a matrix with a column per head.
+    plans: Plans | None = None
 
     def replace(self, **changes: Any) -> "Entries":
-        return dataclasses.replace(self, **changes)
+        """Drops whatever part of the plans that outdates."""
+        if self.plans is not None and changes.keys() == {"weights"}:
+            changes["plans"] = self.plans._replace(plan_weights=[], transposed_weights=[])
+        return dataclasses.replace(self, **{"plans": None} | changes)
+
+    def transposed(self, num_rows: Any) -> "Entries":
+        """For entries with plans, in which a dropped entry's row is negative too."""
+        assert self.plans is not None
+        plans = Plans(*self.plans[2:], *self.plans[:2])
+        return Entries(self.rows, num_rows, self.segment_ids, self.weights, plans)
 
     def numbers(self) -> tf.Tensor:
         # tf.range spends a tenth of a millisecond on choosing a dtype.
@@ -76,6 +104,8 @@ def reduce_entries(
         return ops.segment_reduce.on_handles(
             T=dtype, combiner=combiner, sparse_gradient=sparse_gradient
         )(*inputs)
+    if entries.plans is not None:
+        return ops.planned_reduce(combiner=combiner)(*inputs, *entries.plans)
     return ops.segment_reduce.on_tensors(combiner=combiner, sparse_gradient=sparse_gradient)(
         *inputs
     )

@@ -17,7 +17,7 @@ from tf_segops._runtime.shapes import (
     shape_of,
 )
 from tf_segops._segments.derivatives import Gradients, Reduction, differentiate, through_rows_in_use
-from tf_segops._segments.entries import Entries, is_empty, spread
+from tf_segops._segments.entries import Entries, Plans, is_empty, spread
 from tf_segops._tables.rows_in_use import taken_for
 
 
@@ -29,7 +29,11 @@ def _plain(op: tf.Operation, grad: tf.Tensor) -> list[Any]:
 
 
 @gradient_of(
-    "SparseSegmentReduce", "ResourceSparseSegmentReduce", "SegmentReduce", "ResourceSegmentReduce"
+    "SparseSegmentReduce",
+    "ResourceSparseSegmentReduce",
+    "SegmentReduce",
+    "ResourceSegmentReduce",
+    "PlannedReduce",
 )
 def _general(op: tf.Operation, grad: tf.Tensor) -> list[Any]:
     inputs = Inputs(op)
@@ -39,6 +43,7 @@ def _general(op: tf.Operation, grad: tf.Tensor) -> list[Any]:
         shape_of(grad)[0],
         flatten(inputs["indices"]),
         _flatten_weights(weights, ids),
+        Plans.of(inputs),
     )
     gathers = entries.rows is not None
     if not gathers:

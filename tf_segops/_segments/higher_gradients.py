@@ -5,9 +5,10 @@ from typing import Any
 import tensorflow as tf
 
 from tf_segops._runtime import ops
+from tf_segops._runtime.arguments import as_tensor
 from tf_segops._runtime.attributes import Inputs, get_attr
-from tf_segops._runtime.gradients import gradient_of
-from tf_segops._runtime.shapes import shape_of
+from tf_segops._runtime.gradients import gradient_of, register_gradient
+from tf_segops._runtime.shapes import per_row, shape_of
 from tf_segops._segments.entries import (
     Entries,
     entry_dots,
@@ -69,6 +70,34 @@ def _extrema_gradient(op: tf.Operation, grad: tf.Tensor) -> list[Any]:
     shares = ops.extrema_gradient()(data, extrema, tf.ones_like(extrema), segment_ids, [])
     routed = sum_by_segment(tf.math.multiply_no_nan(grad, shares), entries)
     return [None, None, routed]
+
+
+def _weighted_extrema_gradient(op: tf.Operation, of_data: Any, of_weights: Any) -> list[Any]:
+    """Entry i has shares[i] * grad[segment]. That times its weight goes to its row, and its dot
+    product with its row goes to its weight."""
+    data, extrema, grad, segment_ids, indices, weights = op.inputs
+    entries = Entries(segment_ids, shape_of(extrema)[0])
+    by_row = Entries(tf.where(segment_ids < 0, -tf.ones_like(indices), indices), shape_of(data)[0])
+    rows = spread(data, by_row)
+    factors = per_row(weights, rows)
+    shares = ops.extrema_gradient()(rows * factors, extrema, tf.ones_like(extrema), segment_ids, [])
+    of_rows = tf.zeros_like(rows) if of_data is None else spread(as_tensor(of_data), by_row)
+    of_factors = per_row(
+        tf.zeros_like(weights) if of_weights is None else as_tensor(of_weights), rows
+    )
+    amounts = tf.math.multiply_no_nan(spread(grad, entries), shares)
+    by_share = tf.math.multiply_no_nan(of_rows * factors + of_factors * rows, shares)
+    return [
+        sum_by_segment(amounts * of_factors, by_row),
+        None,
+        sum_by_segment(by_share, entries),
+        None,
+        None,
+        tf.reduce_sum(amounts * of_rows, tf.range(1, tf.rank(rows))),
+    ]
+
+
+register_gradient(_weighted_extrema_gradient, "WeightedExtremaGradient")
 
 
 @gradient_of("ExclusiveProduct")

@@ -119,6 +119,21 @@ def _general(
     return reduce_in_stock_ops(rows, ids, count, combiner, *(weights or [None]), *(empty or [0]))
 
 
+@stock_form_of("PlannedReduce")
+def _planned(*inputs: Any, **attrs: Any) -> tf.Tensor:
+    return _general(*inputs[:6], **attrs)
+
+
+@stock_form_of("Plan")
+def _plan(ids: Any, count: Any, **_: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    keys = tf.where(ids < 0, count, tf.cast(ids, tf.int64))
+    order = tf.cast(tf.argsort(keys, stable=True), tf.int64)
+    lengths = tf.math.unsorted_segment_sum(tf.ones_like(keys), keys, count + 1)
+    return tf.cumsum(lengths, exclusive=True), tf.where(
+        tf.gather(ids, order) < 0, -tf.ones_like(order), order
+    )
+
+
 @stock_form_of("SegmentSoftmax")
 def _softmax(logits: Any, ids: Any, count: Any, **_: Any) -> tf.Tensor:
     def spread(op: Callable[..., tf.Tensor], rows: tf.Tensor) -> tf.Tensor:

@@ -1,12 +1,13 @@
 """Ragged arguments, expressed through the dense ops."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from tf_segops._runtime import ops
 from tf_segops._runtime.arguments import TensorLike, as_ids
+from tf_segops._runtime.halves import as_weights
 
 DenseReduction = Callable[[tf.Tensor, tf.Tensor, Any], tf.Tensor]
 
@@ -20,21 +21,41 @@ def values_if_splits_match(ragged: tf.RaggedTensor, splits: tf.Tensor, message: 
         return tf.identity(ragged.values)
 
 
-def reduce_ragged(
-    reduce: DenseReduction, data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike
-) -> tf.Tensor | tf.RaggedTensor:
-    """Each output row is as long as the longest row of its segment."""
-    message = "segment_ids.shape must be a prefix of data.shape"
+class Flattened(NamedTuple):
+    """A reduction of ragged data as one of its flat values. Each row of the result is as long as the
+    longest row of its segment."""
+
+    values: tf.Tensor
+    segment_ids: Any
+    num_segments: Any
+    weights: Any = None
+    splits: tuple[tf.Tensor, ...] = ()  # Of the result.
+
+    def shaped(self, result: tf.Tensor) -> tf.Tensor | tf.RaggedTensor:
+        return tf.RaggedTensor.from_nested_row_splits(result, self.splits, validate=False)
+
+
+def beside_ragged_ids(name: str, value: Any, segment_ids: tf.RaggedTensor) -> Any:
+    """The values of an argument that must have the rows of the ids."""
+    message = f"segment_ids.shape must be a prefix of {name}.shape"
+    if value is not None and not isinstance(value, tf.RaggedTensor):
+        raise ValueError(f"{message}, but segment_ids is ragged and {name} is not")
+    return None if value is None else values_if_splits_match(value, segment_ids.row_splits, message)
+
+
+def flatten_ragged(
+    data: Any, segment_ids: Any, num_segments: Any, weights: Any = None
+) -> Flattened:
     if isinstance(segment_ids, tf.RaggedTensor):
-        if not isinstance(data, tf.RaggedTensor):
-            raise ValueError(f"{message}, but segment_ids is ragged and data is not")
-        values = values_if_splits_match(data, segment_ids.row_splits, message)
-        return reduce_ragged(reduce, values, segment_ids.values, num_segments)
+        values = beside_ragged_ids("data", data, segment_ids)
+        weights = beside_ragged_ids("weights", weights, segment_ids)
+        return flatten_ragged(values, segment_ids.values, num_segments, weights)
     if not isinstance(data, tf.RaggedTensor):
-        return reduce(data, segment_ids, num_segments)
+        return Flattened(data, segment_ids, num_segments, weights)
     segment_ids = as_ids(segment_ids)
     if (segment_ids.shape.rank or 1) > 1:
-        return reduce_ragged(reduce, data, tf.RaggedTensor.from_tensor(segment_ids), num_segments)
+        weights = None if weights is None else tf.RaggedTensor.from_tensor(weights)
+        return flatten_ragged(data, tf.RaggedTensor.from_tensor(segment_ids), num_segments, weights)
 
     lengths = data.row_lengths()
     longest = ops.segment_reduce.on_tensors(combiner="max")(
@@ -44,5 +65,19 @@ def reduce_ragged(
     # Dropped rows get targets that end just below zero.
     starts = tf.where(segment_ids < 0, -lengths, tf.gather(splits, tf.maximum(segment_ids, 0)))
     targets = tf.ragged.range(starts, starts + lengths).values
-    values = reduce_ragged(reduce, data.values, targets, splits[-1])
-    return tf.RaggedTensor.from_row_splits(values, splits, validate=False)
+    if weights is not None:
+        weights = as_weights(weights, data.dtype)
+        same_rows = tf.debugging.assert_equal(
+            tf.shape(weights), tf.shape(segment_ids), "ragged data takes one weight for each row"
+        )
+        with tf.control_dependencies([same_rows]):
+            weights = tf.gather(weights, data.value_rowids())
+    inner = flatten_ragged(data.values, targets, splits[-1], weights)
+    return inner._replace(splits=(splits, *inner.splits))
+
+
+def reduce_ragged(
+    reduce: DenseReduction, data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike
+) -> tf.Tensor | tf.RaggedTensor:
+    flat = flatten_ragged(data, segment_ids, num_segments)
+    return flat.shaped(reduce(flat.values, flat.segment_ids, flat.num_segments))

@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_segops._export.portable import stock_form_of
+from tf_segops._gather.portable import require_inside
 from tf_segops._runtime.arguments import compute_type
 from tf_segops._sparse.split import part_shapes
 
@@ -62,3 +63,27 @@ stock_form_of("SparseReduce")(
 stock_form_of("SparseReduceToSparse")(
     _sparse_reducer(tf.raw_ops.SparseReduceSumSparse, tf.raw_ops.SparseReduceMaxSparse)
 )
+
+
+@stock_form_of("SparseOrder")
+def _order(indices: Any, shape: Any, **_: Any) -> tf.Tensor:
+    positions = tf.range(tf.shape(indices, tf.int64)[0])
+    # As the last coordinate, the positions keep repeated indices in order.
+    return tf.raw_ops.SparseReorder(
+        input_indices=tf.concat([indices, positions[:, None]], 1),
+        input_values=positions,
+        input_shape=tf.concat([shape, [tf.size(positions, tf.int64)]], 0),
+    )[1]
+
+
+@stock_form_of("SparseReduceTargets")
+def _targets(indices: Any, values: Any, shape: Any, axes: Any, **attrs: Any) -> tf.Tensor:
+    numbers = tf.range(tf.size(shape))
+    reduced = tf.cast(axes[0], tf.int32) % tf.size(shape) if axes else numbers
+    is_kept = tf.reduce_all(tf.not_equal(numbers[:, None], reduced), 1)
+    strides = tf.math.cumprod(tf.where(is_kept, shape, 1), exclusive=True, reverse=True)
+    with tf.control_dependencies([require_inside(indices, shape)]):
+        cells = tf.reduce_sum(indices * tf.where(is_kept, strides, 0), 1)
+    if not attrs.get("sparse_output"):
+        return cells
+    return tf.searchsorted(tf.unique(tf.sort(cells)).y, cells, out_type=tf.int64)

@@ -11,7 +11,7 @@ from tf_segops._runtime.arguments import as_ids, cast, compute_type, optional, w
 from tf_segops._runtime.halves import narrow, widen
 from tf_segops._runtime.shapes import as_int64, count_rows, shape_of, shape_tensor
 from tf_segops._runtime.tapes import is_watched
-from tf_segops._segments.entries import Entries, spread, sum_by_segment
+from tf_segops._segments.entries import Entries, reduce_entries, spread, sum_by_segment
 
 
 class Term(Protocol):
@@ -135,6 +135,8 @@ def transposed_sum(
     shards: list[tf.Tensor], grad: tf.Tensor, entries: Entries, sparse: bool
 ) -> list[Any]:
     """The gradient of each shard under a weighted sum."""
+    if entries.plans is not None and entries.plans.transposed_plan and not sparse:
+        return [reduce_entries([grad], grad.dtype, entries.transposed(count_rows(shards)))]
     inputs = (
         grad,
         entries.segment_ids,

@@ -7,8 +7,15 @@ import tensorflow as tf
 from tf_segops._gather.gather_nd import gather_nd
 from tf_segops._keras import keras
 from tf_segops._keras.calls import set_keras_mask
-from tf_segops._runtime.arguments import COMBINERS, TensorLike, as_tensor, cast, check_choice
+from tf_segops._runtime.arguments import (
+    SEGMENT_COMBINERS,
+    TensorLike,
+    as_tensor,
+    cast,
+    check_choice,
+)
 from tf_segops._runtime.shapes import merge_leading_axes
+from tf_segops._segments.prepared import Segments, entries_of, refuse_beside_segments
 from tf_segops._segments.reduce import segment_reduce
 from tf_segops.layers._base import FusedLayer
 from tf_segops.layers._inputs import from_lists, given, integer_ids
@@ -25,7 +32,7 @@ class SegmentReduce(FusedLayer):
     [[0.0], [5.0], [0.0]]
 
     Args:
-      combiner: "sum", "mean", "sqrtn", "max", "min" or "prod".
+      combiner: One of `segment_reduce`'s.
       num_segments: The number of output rows, unless a call gives it. Without either, it is the
         number of rows of `data` if there are `indices`, and otherwise the largest id plus one.
       empty_value: The scalar that fills a segment without entries.
@@ -34,7 +41,8 @@ class SegmentReduce(FusedLayer):
       data, segment_ids, num_segments, indices, weights: As in `segment_reduce`.
       mask: False for each row of `data`, or step of one, to leave out. By default, the mask that
         `data` has. A mask on `segment_ids`, `indices` or `weights` drops those entries. With
-        `indices` and no `num_segments`, the result has the mask of `data` too.
+        `indices` and no `num_segments`, or `Segments` with a segment for each row, the result has
+        the mask of `data` too.
     """
 
     def __init__(
@@ -45,7 +53,7 @@ class SegmentReduce(FusedLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        check_choice("combiner", combiner, COMBINERS)
+        check_choice("combiner", combiner, SEGMENT_COMBINERS)
         self.combiner = combiner
         self.num_segments = num_segments
         self.empty_value = empty_value
@@ -60,11 +68,14 @@ class SegmentReduce(FusedLayer):
         weights: Any = None,
         **kwargs: Any,
     ) -> Any:
-        """Keras takes a number only by keyword."""
+        """Keras takes a number, or `Segments`, only by keyword."""
         mask = from_lists(kwargs.pop("mask", None))
         kwargs |= given(indices=from_lists(indices), weights=from_lists(weights), mask=mask)
         return super().__call__(
-            from_lists(data), from_lists(segment_ids), num_segments=num_segments, **kwargs
+            from_lists(data),
+            segment_ids=from_lists(segment_ids),
+            num_segments=num_segments,
+            **kwargs,
         )
 
     def call(
@@ -81,31 +92,49 @@ class SegmentReduce(FusedLayer):
         weights_mask: Any = None,
     ) -> tf.Tensor:
         """Keras passes the mask of each argument under its name."""
-        data, segment_ids = tf.convert_to_tensor(data), integer_ids(segment_ids)
-        indices = None if indices is None else integer_ids(indices)
+        is_ragged = isinstance(data, tf.RaggedTensor)
+        data = data if is_ragged else tf.convert_to_tensor(data)
+        data = cast(data, tf.as_dtype(self.compute_dtype)) if data.dtype.is_floating else data
         mask = data_mask if mask is None else mask
+        masks = {"segment_ids": segment_ids_mask, "indices": indices_mask, "weights": weights_mask}
+        is_masked = any(own is not None for own in (mask, *masks.values()))
+        reduce = functools.partial(
+            segment_reduce, combiner=self.combiner, empty_value=self.empty_value
+        )
+        if is_masked and (is_ragged or isinstance(segment_ids, tf.RaggedTensor)):
+            raise ValueError("ragged data and ids take no mask: leave those items out of them")
+        are_nodes = False
+        if isinstance(segment_ids, Segments):
+            refuse_beside_segments(num_segments=num_segments, indices=indices)
+            if not is_masked:
+                return reduce(data, segment_ids, weights=weights)
+            entries = entries_of(segment_ids, data, data.dtype, weights)
+            segment_ids, num_segments, indices, weights, _ = vars(entries).values()
+            are_nodes = (
+                indices is not None
+                and isinstance(num_segments, int)
+                and num_segments == data.shape[0]
+            )
+
+        segment_ids = integer_ids(segment_ids)
+        indices = None if indices is None else integer_ids(indices)
         if num_segments is None:
             num_segments = self.num_segments
         keeps_rows = num_segments is None and indices is not None
         if keeps_rows:
-            num_segments = tf.shape(data, tf.int64)[0]
+            num_segments = data.nrows() if is_ragged else tf.shape(data, tf.int64)[0]
         if num_segments is None:
             num_segments = tf.maximum(tf.reduce_max(tf.cast(segment_ids, tf.int64)), -1) + 1
 
-        masks = {"segment_ids": segment_ids_mask, "indices": indices_mask, "weights": weights_mask}
         for name, own in masks.items():
             segment_ids = drop_masked(segment_ids, f"the mask of {name}", own)
-        data = cast(data, tf.as_dtype(self.compute_dtype)) if data.dtype.is_floating else data
-        reduce = functools.partial(
-            segment_reduce, combiner=self.combiner, empty_value=self.empty_value
-        )
         if mask is None:
             result = reduce(data, segment_ids, num_segments, indices=indices, weights=weights)
         else:
             result = _reduce_unmasked(
                 reduce, data, mask, segment_ids, num_segments, indices, weights
             )
-        if keeps_rows:
+        if (keeps_rows or are_nodes) and not is_ragged:
             set_keras_mask(result, mask)
         return result
 

@@ -8,11 +8,13 @@
 #include "cuda/backend.h"
 #include "tensorflow/core/framework/device_factory.h"
 
+// Asked on loading, since TensorFlow holds the lock on its factories while it creates devices.
+static const bool may_see_a_gpu = tensorflow::DeviceFactory::GetFactory("GPU") != nullptr;
+
 extern "C" [[gnu::visibility("default")]] void segops_register_gpu_kernels() {
   using namespace segops;
   static std::once_flag once;
   std::call_once(once, [] {
-    const bool may_see_a_gpu = tf::DeviceFactory::GetFactory(tf::DEVICE_GPU) != nullptr;
     if (const Status cards = may_see_a_gpu ? gpu::CheckCards() : Status(); !cards.ok()) {
       LOG(WARNING) << "tf_segops runs its ops on the CPU, since " << cards.message() << ".";
       return;

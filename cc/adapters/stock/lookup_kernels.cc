@@ -3,7 +3,6 @@
 #include "cc/core/checks.h"
 #include "cc/cpu/grouping/unique.h"
 #include "cc/cpu/jobs/gather_nd.h"
-#include "cc/cpu/runtime/buffer.h"
 #include "cc/ops/catalog.h"
 #include "cc/ops/table_input.h"
 
@@ -76,55 +75,6 @@ class GatherKernel : public Kernel {
   const Argument axis_ = Find("axis");
 };
 
-// A step of gradient descent, of size 1 or -1.
-class ScatterKernel : public Kernel {
- public:
-  using Kernel::Kernel;
-
- private:
-  Status Run(Call& call) const override {
-    return input_type(updates_.first) == tf::DT_DOUBLE ? Scatter<double>(call)
-                                                       : Scatter<float>(call);
-  }
-
-  template <class T>
-  Status Scatter(Call& call) const {
-    const tf::Tensor& updates = call.Input(updates_);
-    const IndexArray rows = call.Indices(indices_);
-    TableInput variable;
-    PartialShape row;
-    int64_t cols;
-    SEGOPS_TRY(variable.OpenForUpdate(call, variable_, 1, updates.dtype(), updates.dtype()));
-    SEGOPS_TRY(RowShape("the variable", variable.Dims(), &row));
-    SEGOPS_TRY(CountElements("the row shape", row.dims, &cols));
-
-    const T step_size = node().def.op() == "ResourceScatterSub" ? 1 : -1;
-    UpdateRule sgd;
-    SEGOPS_TRY(UpdateRules::Find(Sgd::kName, &sgd));
-    RowUpdate update{{sgd, &step_size, {}, variable.Writable(0, cols), {}},
-                     rows,
-                     MatrixOf(updates, rows.size, cols)};
-    Buffer<T> filled;
-    Buffer<int64_t> zeros;
-    if (updates.dims() > 0) {
-      PartialShape expected = call.Dims(indices_).Then(row);
-      SEGOPS_TRY(MergeShape("a row for each index", &expected, "updates", DimsOf(updates)));
-    } else {  // Every index reads one row of that scalar.
-      SEGOPS_TRY(filled.Allocate(*call.cpu(), cols));
-      SEGOPS_TRY(zeros.Allocate(*call.cpu(), rows.size));
-      std::fill_n(filled.data(), cols, *static_cast<const T*>(updates.data()));
-      std::fill_n(zeros.data(), rows.size, 0);
-      update.grads = {update.grads.dtype, reinterpret_cast<const char*>(filled.data()), 1, cols};
-      update.segment_ids = IndexArray::Of(zeros);
-    }
-    return call.engine().UpdateRows(update);
-  }
-
-  const Argument variable_ = Find("variable");
-  const Argument indices_ = Find("indices");
-  const Argument updates_ = Find("updates");
-};
-
 }  // namespace
 
 std::unique_ptr<Kernel> MakeUniqueKernel(const Node& node) {
@@ -132,9 +82,6 @@ std::unique_ptr<Kernel> MakeUniqueKernel(const Node& node) {
 }
 std::unique_ptr<Kernel> MakeGatherKernel(const Node& node) {
   return MakeKernel<GatherKernel>(node);
-}
-std::unique_ptr<Kernel> MakeScatterKernel(const Node& node) {
-  return MakeKernel<ScatterKernel>(node);
 }
 
 }  // namespace segops

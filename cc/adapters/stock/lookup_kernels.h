@@ -14,7 +14,4 @@ std::unique_ptr<Kernel> MakeUniqueKernel(const Node& node);
 // For GatherV2 and ResourceGather, of elements that own no memory.
 std::unique_ptr<Kernel> MakeGatherKernel(const Node& node);
 
-// For ResourceScatterAdd and ResourceScatterSub of float32 and float64.
-std::unique_ptr<Kernel> MakeScatterKernel(const Node& node);
-
 }  // namespace segops

@@ -60,6 +60,16 @@ class SegmentGradKernel : public Kernel {
   const Argument num_rows_ = Find("num_rows");
 };
 
+template <class T>
+Status Clamp(CpuContext& context, T sign, tf::Tensor& output) {
+  T* values = static_cast<T*>(output.data());
+  return ForEachRange(context, output.NumElements(), sizeof(T), [=](int64_t begin, int64_t end) {
+    std::replace(values + begin, values + end, sign * std::numeric_limits<T>::infinity(),
+                 sign * std::numeric_limits<T>::max());
+    return Status();
+  });
+}
+
 class FiniteExtremumKernel : public Kernel {
  public:
   explicit FiniteExtremumKernel(const Node& node)
@@ -68,21 +78,7 @@ class FiniteExtremumKernel : public Kernel {
  private:
   Status Run(Call& call) const override {
     SEGOPS_TRY(reduce_->Run(call));
-    tf::Tensor& output = *call.context()->mutable_output(0);
-    if (output.dtype() == tf::DT_FLOAT) return Clamp<float>(*call.cpu(), output);
-    if (output.dtype() == tf::DT_DOUBLE) return Clamp<double>(*call.cpu(), output);
-    return {};
-  }
-
-  template <class T>
-  Status Clamp(CpuContext& context, tf::Tensor& output) const {
-    const T sign = combiner_ == Combiner::kMax ? -1 : 1;
-    T* values = static_cast<T*>(output.data());
-    return ForEachRange(context, output.NumElements(), sizeof(T), [=](int64_t begin, int64_t end) {
-      std::replace(values + begin, values + end, sign * std::numeric_limits<T>::infinity(),
-                   sign * std::numeric_limits<T>::max());
-      return Status();
-    });
+    return ClampToFinite(*call.cpu(), combiner_, *call.context()->mutable_output(0));
   }
 
   const Combiner combiner_ = CombinerAttr();
@@ -90,6 +86,13 @@ class FiniteExtremumKernel : public Kernel {
 };
 
 }  // namespace
+
+Status ClampToFinite(CpuContext& context, Combiner combiner, tf::Tensor& extrema) {
+  const int sign = combiner == Combiner::kMax ? -1 : 1;
+  if (extrema.dtype() == tf::DT_FLOAT) return Clamp<float>(context, sign, extrema);
+  if (extrema.dtype() == tf::DT_DOUBLE) return Clamp<double>(context, sign, extrema);
+  return {};
+}
 
 std::unique_ptr<Kernel> MakeSegmentGradKernel(const Node& node) {
   return MakeKernel<SegmentGradKernel>(node);

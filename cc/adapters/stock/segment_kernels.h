@@ -15,4 +15,7 @@ std::unique_ptr<Kernel> MakeSegmentGradKernel(const Node& node);
 // beyond it.
 std::unique_ptr<Kernel> MakeFiniteExtremumKernel(const Node& node);
 
+// Does that to the results of our own reduction.
+Status ClampToFinite(CpuContext& context, Combiner combiner, tf::Tensor& extrema);
+
 }  // namespace segops

@@ -3,7 +3,10 @@
 
 #include "cc/adapters/cpu/cpu_kernel.h"
 #include "cc/adapters/stock/lookup_kernels.h"
+#include "cc/adapters/stock/scatter_kernels.h"
 #include "cc/adapters/stock/segment_kernels.h"
+#include "cc/adapters/stock/shortcuts.h"
+#include "cc/adapters/stock/sparse_kernels.h"
 #include "tensorflow/core/framework/kernel_def.pb.h"
 #include "tensorflow/core/framework/kernel_def_builder.h"
 
@@ -12,7 +15,8 @@ namespace {
 
 struct Takeover {
   KernelFactory make;
-  std::vector<const char*> inputs;  // Our names for the stock op's inputs, in its order.
+  // Our names for the stock op's inputs, in its order. Without any, they keep theirs.
+  std::vector<const char*> inputs;
   const char* combiner;
   tf::DataTypeVector types;
   const char* type_attr = "T";
@@ -68,11 +72,25 @@ const std::map<std::string, Takeover>& Takeovers() {
     (*all)["ResourceGatherNd"] = {ours("GatherNd"), {"params", "indices"}, "", moved, "dtype"};
 
     (*all)["Unique"] = {&MakeUniqueKernel, {"x"}, "", {tf::DT_INT32, tf::DT_INT64}};
-    (*all)["GatherV2"] = {
-        &MakeGatherKernel, {"params", "indices", "axis"}, "", float_rows, "Tparams"};
+    (*all)["GatherV2"] = {&MakeGatherKernel, {"params", "indices", "axis"}, "", moved, "Tparams"};
     (*all)["ResourceGather"] = {&MakeGatherKernel, {"params", "indices"}, "", float_rows, "dtype"};
     (*all)["ResourceScatterAdd"] = (*all)["ResourceScatterSub"] = {
         &MakeScatterKernel, {"variable", "indices", "updates"}, "", floats, "dtype"};
+    (*all)["ScatterNd"] = {&MakeScatterNdKernel, {"indices", "updates", "shape"}, "sum", numbers};
+    for (const auto& [name, combiner] :
+         Names{{"Add", "sum"}, {"Sub", "sum"}, {"Max", "max"}, {"Min", "min"}}) {
+      (*all)["TensorScatter" + name] = {
+          &MakeScatterNdKernel, {"tensor", "indices", "updates"}, combiner, floats};
+    }
+    (*all)["ResourceSparseApplyAdagrad"] =
+        (*all)["ResourceSparseApplyAdagradV2"] = {&MakeSparseAdagradKernel, {}, "", floats};
+
+    (*all)["SparseTensorDenseMatMul"] = {
+        &MakeMatMulKernel, {"indices", "values", "dense_shape", "b"}, "", floats};
+    (*all)["SparseReorder"] = (*all)["SparseConcat"] = {&MakeOrderingKernel, {}, "", moved};
+    (*all)["SparseSoftmax"] = {
+        &MakeSparseSoftmaxKernel, {"indices", "values", "dense_shape"}, "", floats};
+    (*all)["SparseFillEmptyRows"] = {&MakeFillEmptyRowsKernel, {}, "", moved};
     return all;
   }();
   return *takeovers;
@@ -82,8 +100,8 @@ const std::map<std::string, Takeover>& Takeovers() {
 std::unique_ptr<Kernel> MakeForStock(const Node& stock) {
   const Takeover& takeover = Takeovers().at(stock.def.op());
   Node node = stock;
-  node.inputs.clear();
-  for (int i = 0; i < static_cast<int>(node.input_types.size()); ++i) {
+  if (!takeover.inputs.empty()) node.inputs.clear();
+  for (int i = 0; !takeover.inputs.empty() && i < static_cast<int>(node.input_types.size()); ++i) {
     node.inputs[takeover.inputs[i]] = {i, i + 1};
   }
   auto& attrs = *node.def.mutable_attr();
@@ -102,6 +120,7 @@ bool HasGpuKernel(const std::string& op) {
 }
 
 std::string TakeOver(bool gpu_is_visible) {
+  EnableFusion();
   std::string report;
   for (const auto& [op, takeover] : Takeovers()) {
     // A kernel's priority also ranks its device, so ours would pull the op off the GPU.

@@ -1,6 +1,7 @@
 #include "cc/cpu/grouping/grouping.h"
 
 #include <atomic>
+#include <numeric>
 #include <vector>
 
 #include "cc/core/checks.h"
@@ -134,6 +135,11 @@ Status RankKeys(CpuContext& context, const Keys& keys, int64_t* ranks, Buffer<in
         }
         return Status();
       });
+}
+
+void WritePositions(CpuContext& context, const SegmentPlan& plan, int64_t* out) {
+  if (!plan.rows.present()) return std::iota(out, out + plan.num_entries(), 0);
+  IndexKernelsFor(context.isa()).to_int64(plan.rows, 0, plan.num_entries(), out);
 }
 
 Status WriteKeys(CpuContext& context, const TupleKeys& keys, int64_t* out) {

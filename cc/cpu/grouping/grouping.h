@@ -26,6 +26,9 @@ Status Group(CpuContext& context, const Keys& keys, OwnedPlan* plan, int64_t row
 // Writes where each entry's key stands among the `distinct` keys, or -1 for a dropped entry.
 Status RankKeys(CpuContext& context, const Keys& keys, int64_t* ranks, Buffer<int64_t>* distinct);
 
+// Writes the row of each of the plan's entries.
+void WritePositions(CpuContext& context, const SegmentPlan& plan, int64_t* out);
+
 // Writes every key, or returns BadValue() if one is negative or out of range.
 Status WriteKeys(CpuContext& context, const TupleKeys& keys, int64_t* out);
 

@@ -5,6 +5,8 @@
 #include "cc/core/checks.h"
 #include "cc/cpu/engine.h"
 #include "cc/cpu/grouping/grouping.h"
+#include "cc/cpu/grouping/prepared.h"
+#include "cc/cpu/reduce/column_sums.h"
 #include "cc/cpu/reduce/reduce.h"
 #include "cc/cpu/reduce/scatter.h"
 #include "cc/cpu/runtime/ranges.h"
@@ -73,10 +75,38 @@ Status ReduceSorted(CpuContext& context, const Keys& keys, OwnedPlan* plan,
   return *sorted ? ReduceSegments(context, *plan, reduction, table, out) : Status();
 }
 
+bool HasWeightForEachColumn(Weights weights, const Reduction& reduction, const Table& table) {
+  return weights.heads > 1 && weights.heads == table.cols && table.shards.empty() &&
+         weights.element_size == SizeOf(table.dtype) && reduction.combiner == Combiner::kSum &&
+         reduction.empty_value.is_zero();
+}
+
+// The plan's rows are the entries' positions.
+Status SumProducts(CpuContext& context, const SegmentPlan& plan, int64_t count,
+                   const IndexArray& rows, Weights weights, const Table& table, Matrix out) {
+  const ConstMatrix factors{table.dtype, static_cast<const char*>(weights.data), count, table.cols};
+  return SumColumns(context, plan, {ColumnTerm::kProduct, {table, rows}, {factors}}, out);
+}
+
+Status ReducePrepared(CpuContext& context, const SegmentEntries& entries,
+                      const Reduction& reduction, const Table& table, Matrix out) {
+  OwnedPlan plan;
+  const bool by_column = HasWeightForEachColumn(entries.weights, reduction, table);
+  SEGOPS_TRY(OpenPrepared(context, entries, out.rows, by_column, &plan));
+  if (!by_column) return ReduceSegments(context, plan, reduction, table, out);
+  return SumProducts(context, plan, entries.segment_ids.size, entries.rows, entries.weights, table,
+                     out);
+}
+
 }  // namespace
 
 Status ReduceByKey(CpuContext& context, const Keys& keys, const IndexArray& rows, Weights weights,
                    const Reduction& reduction, Table table, Matrix out) {
+  if (HasWeightForEachColumn(weights, reduction, table)) {
+    OwnedPlan positions;
+    SEGOPS_TRY(Group(context, keys, &positions));
+    return SumProducts(context, positions, keys.size(), rows, weights, table, out);
+  }
   SplitComplexSum(reduction.combiner, &table, &out);
   OwnedPlan plan(rows, weights);
   if (IsMostlyGaps(keys.size(), out))
@@ -106,6 +136,9 @@ Status CpuEngine::SegmentReduce(const SegmentEntries& entries, const Reduction& 
   SEGOPS_TRY(CheckReduction(reduction, table.dtype, entries.weights.element_size));
   const auto check = [&] { return CheckEntries(entries, out.rows, table.rows); };
   if (out.empty()) return check();
+  if (entries.prepared != nullptr) {
+    return Explain(ReducePrepared(context_, entries, reduction, table, out), check);
+  }
   const ArrayKeys keys(context_.isa(), entries.segment_ids, out.rows);
   const bool mostly_gaps = IsMostlyGaps(keys.size(), out);
   if (entries.sorted && mostly_gaps) SEGOPS_TRY(check());

@@ -105,6 +105,18 @@ Status CpuEngine::SparseReduceToSparse(const SparseIndices& input, const AxisRed
   return ReduceSegments(context_, plan, {combiner}, {values}, out);
 }
 
+Status CpuEngine::SparseOrder(const SparseIndices& input, int64_t* order) {
+  OwnedPlan plan;
+  Buffer<int64_t> distinct;
+  const auto group = [&](const Keys& keys) {
+    return GroupDistinct(context_, keys, &plan, &distinct);
+  };
+  const AxisReduction none{std::vector<bool>(input.rank()), false};
+  SEGOPS_TRY(Explained(WithOrderedKeys(context_, input, none, group), input));
+  WritePositions(context_, plan, order);
+  return {};
+}
+
 Status CpuEngine::SparseReduceTargets(const SparseIndices& input, const AxisReduction& axes,
                                       bool sparse_output, int64_t* targets) {
   if (sparse_output) {

@@ -1,4 +1,3 @@
-#include <cstring>
 #include <limits>
 
 #include "cc/core/checks.h"
@@ -6,7 +5,6 @@
 #include "cc/cpu/grouping/grouping.h"
 #include "cc/cpu/jobs/segment_reduce.h"
 #include "cc/cpu/reduce/reduce.h"
-#include "cc/cpu/runtime/ranges.h"
 
 namespace segops {
 namespace {
@@ -25,45 +23,6 @@ Status OutputRows(Span<const int64_t> rows, int element_size, RowsAllocator allo
     std::copy(rows.begin(), rows.end(), static_cast<int32_t*>(out));
   }
   return {};
-}
-
-template <class Compute>
-Status DotsOfRange(CpuContext& context, const SegmentEntries& entries, int64_t heads,
-                   const Table& data, const Table& grad, int64_t begin, int64_t end,
-                   Compute* dots) {
-  const IndexKernels& kernels = IndexKernelsFor(context.isa());
-  const DotKernel dot = FloatDotKernel(context.isa(), data.dtype);
-  const int64_t head_bytes = data.row_bytes() / std::max<int64_t>(heads, 1);
-  const auto dot_block = [&](int64_t first, const int64_t* segments, int64_t count) {
-    KeyBlock kept_entries, kept_segments, kept_rows;
-    int64_t kept = 0;
-    for (int64_t i = 0; i < count; ++i) {
-      kept_entries[kept] = first + i;
-      kept_segments[kept] = segments[i];
-      kept += segments[i] >= 0;
-    }
-    GatherIndices(entries.rows, kept_entries, kept, kept_rows);
-    Addresses left, right;
-    if (!LocateRows(kernels, data, IndexArray::Of({kept_rows, kept}), 0, kept, left) ||
-        !LocateRows(kernels, grad, IndexArray::Of({kept_segments, kept}), 0, kept, right)) {
-      return false;
-    }
-    PadAddresses(left, kept, grad.data);
-    PadAddresses(right, kept, grad.data);
-    Compute kept_dots[kBatchEntries];
-    if (kept < count) std::fill_n(dots + first * heads, count * heads, 0);
-    for (int64_t head = 0; head < heads; ++head) {
-      dot(left, right, kept, data.cols / heads, kept_dots);
-      for (int64_t i = 0; i < kept; ++i) {
-        dots[kept_entries[i] * heads + head] = kept_dots[i];
-        left[i] += head_bytes;
-        right[i] += head_bytes;
-      }
-    }
-    return true;
-  };
-  const ArrayKeys keys(context.isa(), entries.segment_ids, grad.rows);
-  return keys.ForEachBlock(begin, end, dot_block) ? Status() : BadValue();
 }
 
 }  // namespace
@@ -99,19 +58,6 @@ Status CpuEngine::UniqueRows(const SegmentEntries& entries, int64_t num_rows,
       RankKeys(context_, RowKeys(context_, entries, num_rows), positions, &rows),
       [&] { return CheckEntries(entries, std::numeric_limits<int64_t>::max(), num_rows); }));
   return OutputRows(rows, entries.rows.element_size, allocate, nullptr);
-}
-
-Status CpuEngine::EntryDots(const SegmentEntries& entries, int64_t heads, const Table& data,
-                            const ConstMatrix& grad, void* dots) {
-  const auto dot_range = [&](int64_t begin, int64_t end) {
-    return data.dtype == DType::kFloat64 ? DotsOfRange(context_, entries, heads, data, {grad},
-                                                       begin, end, static_cast<double*>(dots))
-                                         : DotsOfRange(context_, entries, heads, data, {grad},
-                                                       begin, end, static_cast<float*>(dots));
-  };
-  return Explain(
-      ForEachRange(context_, entries.rows.size, data.row_bytes() + kEntryOverhead, dot_range),
-      [&] { return CheckEntries(entries, grad.rows, data.rows); });
 }
 
 }  // namespace segops

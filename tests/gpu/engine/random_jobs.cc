@@ -39,6 +39,34 @@ SEGOPS_TEST(SegmentReduce, 4 * kSeeds) {
   });
 }
 
+SEGOPS_TEST(PreparedPlans, kSeeds) {
+  const DType dtype = in.Number();
+  const int64_t count = in.Count(), segments = in.Size(), cols = in.Width();
+  const Table table{in.Values(dtype, in.Size(), cols, true)};
+  SegmentEntries entries = in.Entries(count, segments, table.rows);
+  entries.weights =
+      in.MaybeWeights(dtype, count, in.OneIn(3) ? std::max<int64_t>(cols, 1) : 1, true);
+  const Outcome made = Compare([&](Engine& engine, Outputs& out) {
+    return engine.MakePlan(entries.segment_ids, segments, out.Integers(0, segments + 1),
+                           out.Integers(1, count));
+  });
+  if (!made.status.ok()) return;
+  int64_t* offsets = made.outputs.all().at(0).row_as<int64_t>(0);
+  int64_t* order = made.outputs.all().at(1).row_as<int64_t>(0);
+  List rows(count, -1);
+  for (int64_t i = 0; i < offsets[segments]; ++i) rows[i] = entries.rows[order[i]];
+  if (cols > 0 && count > 0 && offsets[segments] > 0 && in.OneIn(8)) {
+    (entries.weights.present() && in.OneIn(2) ? order[0] : offsets[in.Below(segments + 1)]) =
+        count + 1;
+  }
+  const PreparedPlan prepared{offsets, order, in.blocks().Copy(rows), nullptr};
+  entries.prepared = &prepared;
+  const Reduction reduction = in.ReductionFor(dtype);
+  CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
+    return engine.SegmentReduce(entries, reduction, table, out.Get(0, dtype, segments, cols));
+  });
+}
+
 SEGOPS_TEST(CheckEqual, kSeeds) {
   const List values = in.Ids(in.Count(), 100);
   const IndexArray left = in.Array("left", values);
@@ -214,6 +242,9 @@ SEGOPS_TEST(SparseReduce, 2 * kSeeds) {
       return engine.SparseReduceTargets(input, axes, sparse_output, out.Integers(0, input.size()));
     });
   }
+  CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
+    return engine.SparseOrder(input, out.Integers(0, input.size()));
+  });
   if (huge) return;
   CompareWithOneWait(in, [&](Engine& engine, Outputs& out) {
     int64_t cells;
