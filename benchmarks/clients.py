@@ -25,6 +25,7 @@ MORE = [Shape(20_000, 200_000, 32, 500_000, 1024, 10, 8)]
 def serve(shape, accelerates, connection):
     from benchmarks import client_models
 
+    client_models.tf.get_logger().setLevel("ERROR")  # Of deprecations, and of each new trace.
     if accelerates:
         import tf_segops
 

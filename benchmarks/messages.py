@@ -73,11 +73,10 @@ def graph_cases(rng, shape, width, pairs):
     musts = {"stock": 10} if width >= 32 else {}
     yield Case(f"sparse_dense_matmul and gradient, {label}", contenders, musts=musts)
 
+    stock = in_graph(lambda a, i, b, j: tf.reduce_sum(tf.gather(a, i) * tf.gather(b, j), 1), True)
     contenders = {
         "ours": in_graph(lambda: so.gather_dot(x, sources, upstream, targets)),
-        "XLA": lambda compiled=in_graph(lambda a, i, b, j: tf.reduce_sum(tf.gather(a, i) * tf.gather(b, j), 1), xla=True): (
-            compiled(x, sources, upstream, targets)
-        ),
+        "XLA": lambda: stock(x, sources, upstream, targets),
     }
     yield Case(f"gather_dot, {label}", contenders, musts={"XLA": 3})
 
@@ -94,7 +93,7 @@ def graph_cases(rng, shape, width, pairs):
 
 
 def channel_cases(rng, shape, pairs):
-    """Stock's part is played by our kernels for its ops, which is accelerate() without fusion."""
+    """The unfused peer gathers, multiplies and reduces one by one, with our fastest kernels."""
     count, width = shape.nodes, shape.widths[1]
     label = f"{len(pairs):,} edges x {width}"
     targets, sources = map(tf.constant, pairs.T)

@@ -1,5 +1,6 @@
 """The layers of examples/graph.py beside PyTorch Geometric's, with the same weights."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ import tf_segops as so
 from benchmarks import inputs
 from benchmarks.timing import Case, in_graph
 from examples import graph, stock_layers
+
+warnings.filterwarnings("ignore", "Sparse (CSR|invariant)")
 
 CLASSES = 16
 

@@ -36,7 +36,10 @@ class Attention(keras.layers.Layer):
 
     def call(self, nodes, edges, training=False):
         nodes = self.dense(nodes)
-        sending, receiving = (tf.einsum("nhw,hw->nh", nodes, self.scorers[i]) for i in range(2))
+        # As one product with a block-diagonal matrix, since an einsum would transpose the nodes.
+        heads, flat = nodes.shape[1], tf.reshape(nodes, [nodes.shape[0], -1])
+        blocks = self.scorers[..., None] * tf.eye(heads)[:, None]
+        sending, receiving = tf.unstack(flat @ tf.reshape(blocks, [2, -1, heads]))
         logits = self.ops.gather_nd(sending, edges.indices[:, None])
         logits += self.ops.gather_nd(receiving, edges.segment_ids[:, None])
         weights = self.ops.segment_softmax(tf.nn.leaky_relu(logits), edges)

@@ -10,7 +10,7 @@ import pytest
 
 from tests.gpu import programs
 
-# CUB only asks for the attributes of the first. The others are for cards without its one-sweep sort.
+# CUB only asks for the attributes of the first. The rest are for cards with no one-sweep sort.
 NEVER_LAUNCHED = "EmptyKernel|DeviceRadixSort(Up|Down)sweepKernel|RadixSortScanBinsKernel"
 
 

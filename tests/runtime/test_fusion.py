@@ -113,7 +113,8 @@ def test_no_row_is_built_errors_are_kept_and_saved_models_stay_stock(tmp_path):
 import resource, tensorflow as tf, tf_segops
 tf_segops.accelerate()
 module = tf.Module()
-@tf.function(input_signature=[tf.TensorSpec([None, 1024]), tf.TensorSpec([None, 1]), tf.TensorSpec([None], tf.int32)])
+specs = tf.TensorSpec([None, 1024]), tf.TensorSpec([None, 1]), tf.TensorSpec([None], tf.int32)
+@tf.function(input_signature=specs)
 def step(x, w, ids):
     with tf.GradientTape() as tape:
         tape.watch([x, w])

@@ -11,7 +11,7 @@ from tf_segops._runtime import library
 
 
 def accelerate() -> dict[str, tuple[tf.DType, ...]]:
-    """Makes stock's segment, sparse reduce, sparse split and gather_nd ops run on our CPU kernels.
+    """Runs stock's segment, sparse, gather and scatter ops on our CPU kernels, and fuses them.
 
     It holds for the rest of the process, in unchanged `tf.*` code and loaded SavedModels, and
     changes results by rounding only. Calling it again does nothing more. Where a GPU is visible,

@@ -101,7 +101,8 @@ class Segments(tf.experimental.ExtensionType):  # type: ignore[misc]
     ) -> "Segments":
         """For entries that are in order already, such as a ragged tensor's. It does no work.
 
-        >>> so.segment_reduce([1.0, 2.0, 4.0], so.Segments.from_row_splits([0, 2, 3])).numpy().tolist()
+        >>> rows = so.Segments.from_row_splits([0, 2, 3])
+        >>> so.segment_reduce([1.0, 2.0, 4.0], rows).numpy().tolist()
         [3.0, 4.0]
         """
         return Segments(_RowSplits(as_ids(row_splits)), None, indices, None, weights)

@@ -22,8 +22,8 @@ def values_if_splits_match(ragged: tf.RaggedTensor, splits: tf.Tensor, message: 
 
 
 class Flattened(NamedTuple):
-    """A reduction of ragged data as one of its flat values. Each row of the result is as long as the
-    longest row of its segment."""
+    """A reduction of ragged data as one of its flat values. Each row of the result is as long as
+    the longest row of its segment."""
 
     values: tf.Tensor
     segment_ids: Any

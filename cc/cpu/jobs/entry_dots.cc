@@ -102,7 +102,8 @@ Status FindDots(CpuContext& context, const SegmentEntries& entries, int64_t head
                 const Table& data, const ConstMatrix& grad, void* dots) {
   const Dotter<Compute> dotter(context, heads, data, grad, dots);
   const int64_t size = entries.rows.size, cost = data.row_bytes() + kEntryOverhead;
-  if (entries.prepared == nullptr || heads > 1) {
+  // Reading a short row again costs less than putting the results back in order.
+  if (entries.prepared == nullptr || heads > 1 || data.row_bytes() <= 64) {
     return ForEachRange(context, size, cost, [&](int64_t begin, int64_t end) {
       return dotter.InGivenOrder(entries, begin, end);
     });

@@ -52,7 +52,11 @@ class ColumnSummer {
     const int64_t begin = offsets[0], count = offsets[segments] - begin;
     const int64_t known = std::min(count + kLookahead, plan_.num_entries() - begin);
     for (int64_t i = 0; i < known; ++i) positions_[i] = plan_.row(begin + i);
-    if (!Locate(job_.left, known, left_) || !Locate(job_.right, known, right_)) return BadValue();
+    const bool same_rows = job_.left.of_entry.data == job_.right.of_entry.data;
+    if (!Locate(job_.left, known, /*has_rows=*/false, left_) ||
+        !Locate(job_.right, known, same_rows, right_)) {
+      return BadValue();
+    }
     if (job_.weights.present()) GatherWeights(job_.weights, positions_, count, weights_);
     ColumnKernelsFor(context_.isa(), out_.dtype)
         .sum[static_cast<int>(job_.term)](
@@ -65,12 +69,13 @@ class ColumnSummer {
     return {};
   }
 
-  bool Locate(const ColumnSums::Rows& source, int64_t count, const char** addresses) {
-    int64_t rows[kRoom];
-    if (source.of_entry.present()) GatherIndices(source.of_entry, positions_, count, rows);
+  bool Locate(const ColumnSums::Rows& source, int64_t count, bool has_rows,
+              const char** addresses) {
+    if (source.of_entry.present() && !has_rows)
+      GatherIndices(source.of_entry, positions_, count, rows_);
     std::fill(addresses + count, addresses + std::min(count + kLookahead, kRoom), out_.data);
     return LocateRows(IndexKernelsFor(context_.isa()), {source.matrix},
-                      IndexArray::Of({source.of_entry.present() ? rows : positions_, count}), 0,
+                      IndexArray::Of({source.of_entry.present() ? rows_ : positions_, count}), 0,
                       count, addresses);
   }
 
@@ -80,7 +85,7 @@ class ColumnSummer {
   const SegmentPlan& plan_;
   const ColumnSums& job_;
   const Matrix out_;
-  int64_t positions_[kRoom];
+  int64_t positions_[kRoom], rows_[kRoom];
   Addresses left_, right_;
   T weights_[kBatchEntries], dots_[kBatchEntries];
 };

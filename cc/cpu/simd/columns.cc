@@ -35,6 +35,10 @@ void SumColumns(const ColumnBatch& shared_batch) {
   for (int64_t segment = 0, i = 0; segment < batch.num_segments; ++segment) {
     T* sums = reinterpret_cast<T*>(batch.out + segment * row_bytes);
     const T* own = reinterpret_cast<const T*>(batch.own + segment * row_bytes);
+    // The next rows that are read and written once. A prefetch past the end does no harm.
+    PrefetchRow(batch.out + (segment + 4) * row_bytes, row_bytes);
+    if (kTerm != ColumnTerm::kProduct)
+      PrefetchRow(batch.own + (segment + 4) * row_bytes, row_bytes);
     ForEachVectorOf<T>(batch.cols, [&](auto, auto store) HWY_ATTR { store(hn::Zero(d), sums); });
     for (; i < batch.offsets[segment + 1] - batch.offsets[0]; ++i) {
       PrefetchRow(batch.left[i + distance], row_bytes);

@@ -15,6 +15,17 @@ void Dots(const char* const* left, const char* const* right, int64_t count, int6
   const hn::Rebind<T, decltype(d)> stored;
   const int64_t row_bytes = cols * sizeof(T);
   const int64_t distance = PrefetchDistance(row_bytes);
+  if (cols <= kLanes) {
+    const auto load = [&](const char* row) HWY_ATTR {
+      return Promote(d, hn::LoadN(stored, reinterpret_cast<const T*>(row), cols));
+    };
+    for (int64_t i = 0; i < count; ++i) {
+      __builtin_prefetch(left[i + distance]);
+      __builtin_prefetch(right[i + distance]);
+      static_cast<ComputeT<T>*>(dots)[i] = hn::ReduceSum(d, hn::Mul(load(left[i]), load(right[i])));
+    }
+    return;
+  }
   for (int64_t i = 0; i < count; ++i) {
     PrefetchRow(left[i + distance], row_bytes);
     if (right[i + distance] != right[i + distance - 1]) PrefetchRow(right[i + distance], row_bytes);
