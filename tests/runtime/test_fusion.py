@@ -138,3 +138,21 @@ tf.saved_model.save(module, {str(tmp_path)!r})
 """)
     assert run.stdout == "True\n", run.stderr
     assert b"Segops" not in (tmp_path / "saved_model.pb").read_bytes()
+
+
+def test_rows_of_a_reference_variable_are_read_before_it_changes():
+    run = run_python("""
+import tensorflow.compat.v1 as tf, tf_segops
+tf.disable_v2_behavior()
+tf_segops.accelerate()
+table, ids = tf.Variable([1.0, 2.0]), tf.placeholder(tf.int32)
+rows = tf.gather(tf.expand_dims(table, 1), ids)
+with tf.control_dependencies([rows]):
+    update = table.assign_add([100.0, 100.0])
+with tf.control_dependencies([update]):
+    sums = tf.math.unsorted_segment_sum(rows, ids, 2)
+with tf.Session() as session:
+    session.run(table.initializer)
+    print(session.run(sums, {ids: [0, 1]}).tolist())
+""")
+    assert run.stdout == "[[1.0], [2.0]]\n", run.stderr

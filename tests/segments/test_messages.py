@@ -146,3 +146,38 @@ def test_ragged_ids_stand_for_their_values():
     ]
     with raises_invalid("must be a prefix of data.shape"):
         so.segment_reduce(ragged([[1], [2], [4]], tf.float32), ids, 2)
+
+
+def test_positions_are_those_of_entries_whatever_a_row_holds():
+    data = ragged([[1, 2], [5, 0, 3], [9]], tf.float32)
+    assert so.segment_reduce(data, [0, 0, 1], 2, "argmax").to_list() == [[1, 0, 1], [2]]
+    steps, mask = (
+        np.float32([[[1], [2]], [[5], [0]], [[9], [9]]]),
+        [[True] * 2] * 2 + [[True, False]],
+    )
+    got = so.layers.SegmentReduce("argmax")(steps, [0, 0, 1], mask=mask)
+    assert as_list(got[..., 0]) == [[1, 0], [2, -1]]
+
+
+def test_an_entry_of_weight_zero_has_a_derivative_but_no_effect():
+    def reduce(combiner, data):
+        return lambda weights: so.segment_reduce(data, [0, 0, 0], 1, combiner, weights=weights)
+
+    assert_close(reduce("std", [1.0, 3.0, 1e30])([1.0, 1.0, 0.0]), [1])
+    assert_close(reduce("logsumexp", [0.0, 1e30, np.inf])([1.0, 0.0, 0.0]), [0])
+    grad = gradient(reduce("logsumexp", [0.0, 1.0, 2.0]), tf.constant([1.0, 0.0, 0.0]))
+    assert_close(grad, np.exp([0, 1, 2]))
+
+
+@pytest.mark.parametrize("rows", [3, None])
+@pytest.mark.parametrize("count", [3, 2])
+def test_the_layer_passes_on_the_mask_of_nodes(rows, count):
+    layer, pool = so.layers.SegmentReduce("sum"), so.layers.SegmentReduce("mean")
+
+    @tf.function(input_signature=[tf.TensorSpec([rows, 1]), tf.TensorSpec([rows], tf.bool)])
+    def model(x, mask):
+        sums = layer(x, so.Segments([0, 1], count, [0, 0]), mask=mask)
+        return pool(sums, tf.zeros([count], tf.int32), num_segments=1)
+
+    want = 3 if count == 3 else 6  # Only a segment for each row has that row's mask.
+    assert as_list(model([[6.0], [1.0], [1.0]], [True, False, True])) == [[want]]

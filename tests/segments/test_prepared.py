@@ -1,5 +1,6 @@
 """Segments give what their ids give, wherever they are taken."""
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -187,5 +188,22 @@ def test_a_plan_that_was_changed_by_hand_is_refused(position, wrong):
                 values[position] = wrong
             changed = [tf.constant(values, tf.int64) if own is part else own for own in parts]
             changed = tf.nest.pack_sequence_as(segments, changed, expand_composites=True)
+            weights = TABLE[:, 0] if part is plan.order else None  # Only they need the order.
             with pytest.raises(tf.errors.InvalidArgumentError):
-                gradient(lambda x, s=changed: so.segment_reduce(x, s, weights=x[:, 0]), TABLE)
+                gradient(lambda x, s=changed, w=weights: so.segment_reduce(x, s, weights=w), TABLE)
+
+
+def test_fields_keep_their_places_where_tensorflow_rebuilds_the_value():
+    one, other = (so.Segments(ids, 3, [1, 2, 2][: len(ids)]) for ids in ([0, 0, 1], [0]))
+    splits = so.Segments.from_row_splits([0, 2, 3], [1, 2, 2])
+    through_cond = tf.function(lambda flag, s: tf.cond(flag, lambda: s, lambda: s))
+    for segments in one, splits, edges():
+        assert through_cond(tf.constant(True), segments) == segments
+    datasets = map(tf.data.Dataset.from_tensors, (one, other))
+    assert list(next(datasets).concatenate(next(datasets))) == [one, other]
+
+
+def test_weights_that_could_change_are_refused():
+    for weights in tf.Variable(WEIGHTS), keras.Variable(WEIGHTS):
+        with pytest.raises(TypeError, match="Pass a variable to segment_reduce"):
+            so.Segments(IDS, 3, weights=weights)

@@ -1,5 +1,6 @@
 """The combiners that are several reductions. They build a row for each entry."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,8 +15,17 @@ from tf_segops._segments.portable import along_leading_axes
 Reduce = Callable[[tf.Tensor, str, Any, Any], tf.Tensor]
 
 
+def _limited(terms: tf.Tensor, entries: Entries, limit: float) -> tf.Tensor:
+    """An entry of weight 0 must not overflow, which would make its segment NaN."""
+    if entries.weights is None:
+        return terms
+    is_left_out = along_leading_axes(tf.equal(entries.weights, 0), terms)
+    return tf.where(is_left_out, tf.clip_by_value(terms, -limit, limit), terms)
+
+
 def _std(reduce: Reduce, rows: tf.Tensor, entries: Entries, empty: Any) -> tf.Tensor:
     deviations = rows - spread(reduce(rows, "mean", entries.weights, 0), entries)
+    deviations = _limited(deviations, entries, rows.dtype.max**0.5 / 2)
     variance = reduce(tf.square(deviations), "mean", entries.weights, 0)
     # The root has no derivative at 0, where a segment of one entry always is.
     is_flat = tf.equal(variance, 0)
@@ -30,7 +40,8 @@ def _logsumexp(reduce: Reduce, rows: tf.Tensor, entries: Entries, empty: Any) ->
         counted = tf.where(is_left_out, tf.constant(-float("inf"), rows.dtype), rows)
     largest = tf.stop_gradient(reduce(counted, "max", None, 0))
     shift = tf.where(tf.math.is_finite(largest), largest, tf.zeros([], rows.dtype))
-    sums = reduce(tf.exp(counted - spread(shift, entries)), "sum", entries.weights, 1)
+    exponents = _limited(rows - spread(shift, entries), entries, math.log(rows.dtype.max) / 2)
+    sums = reduce(tf.exp(exponents), "sum", entries.weights, 1)
     # Keeps the derivative of a segment of minus infinities from being NaN.
     is_zero = tf.equal(sums, 0)
     logs = tf.math.log(tf.where(is_zero, tf.ones([], rows.dtype), sums)) + shift

@@ -78,22 +78,32 @@ class Segments(tf.experimental.ExtensionType):  # type: ignore[misc]
         num_rows: TensorLike | None = None,
         weights: TensorLike | None = None,
     ) -> None:
-        self.indices = indices = None if indices is None else as_ids(indices)
-        self.weights = weights = None if weights is None else as_tensor(weights)
-        self.segment_ids = self.row_splits = self.by_segment = self.by_row = None
-        if isinstance(segment_ids, _RowSplits):
-            self.row_splits = segment_ids.splits
-            return
+        if isinstance(getattr(weights, "value", None), tf.Variable) or isinstance(
+            weights, tf.Variable
+        ):
+            raise TypeError(
+                "Segments keep fixed weights. Pass a variable to segment_reduce instead"
+            )
+        indices = None if indices is None else as_ids(indices)
+        weights = None if weights is None else as_tensor(weights)
         if indices is None and num_rows is not None:
             raise ValueError("num_rows needs indices")
-        ids = as_ids(segment_ids)
-        with tf.control_dependencies(_require_one_each(ids, indices=indices, weights=weights)):
-            self.segment_ids = ids = tf.identity(ids)
-        self.by_segment = Plan.group("segment_ids", ids, num_segments, indices, weights)
-        if indices is not None and num_rows is not None:
-            # So that the transpose drops the same entries.
-            self.indices = indices = tf.where(ids < 0, -tf.ones([], indices.dtype), indices)
-            self.by_row = Plan.group("indices", indices, num_rows, ids, weights)
+        ids = splits = by_segment = by_row = None
+        if isinstance(segment_ids, _RowSplits):
+            splits = segment_ids.splits
+        else:
+            ids = as_ids(segment_ids)
+            with tf.control_dependencies(_require_one_each(ids, indices=indices, weights=weights)):
+                ids = tf.identity(ids)
+            by_segment = Plan.group("segment_ids", ids, num_segments, indices, weights)
+            if indices is not None and num_rows is not None:
+                # So that the transpose drops the same entries.
+                indices = tf.where(ids < 0, -tf.ones([], indices.dtype), indices)
+                by_row = Plan.group("indices", indices, num_rows, ids, weights)
+        # TensorFlow takes fields apart in the order assigned, and rebuilds in the order declared.
+        self.segment_ids, self.row_splits = ids, splits
+        self.indices, self.weights = indices, weights
+        self.by_segment, self.by_row = by_segment, by_row
 
     @staticmethod
     def from_row_splits(

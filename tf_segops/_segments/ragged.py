@@ -30,6 +30,15 @@ class Flattened(NamedTuple):
     num_segments: Any
     weights: Any = None
     splits: tuple[tf.Tensor, ...] = ()  # Of the result.
+    rows: Any = None  # The ragged row of each value, where such a row is an entry.
+
+    def as_entries(self, positions: tf.Tensor) -> tf.Tensor:
+        """Turns positions among the values into the numbers of their entries, and keeps -1."""
+        if self.rows is None:
+            return positions
+        return tf.gather(
+            tf.pad(tf.cast(self.rows, tf.int64), [[1, 0]], constant_values=-1), positions + 1
+        )
 
     def shaped(self, result: tf.Tensor) -> tf.Tensor | tf.RaggedTensor:
         return tf.RaggedTensor.from_nested_row_splits(result, self.splits, validate=False)
@@ -65,15 +74,17 @@ def flatten_ragged(
     # Dropped rows get targets that end just below zero.
     starts = tf.where(segment_ids < 0, -lengths, tf.gather(splits, tf.maximum(segment_ids, 0)))
     targets = tf.ragged.range(starts, starts + lengths).values
+    rows = data.value_rowids()
     if weights is not None:
         weights = as_weights(weights, data.dtype)
         same_rows = tf.debugging.assert_equal(
             tf.shape(weights), tf.shape(segment_ids), "ragged data takes one weight for each row"
         )
         with tf.control_dependencies([same_rows]):
-            weights = tf.gather(weights, data.value_rowids())
+            weights = tf.gather(weights, rows)
     inner = flatten_ragged(data.values, targets, splits[-1], weights)
-    return inner._replace(splits=(splits, *inner.splits))
+    rows = rows if inner.rows is None else tf.gather(rows, inner.rows)
+    return inner._replace(splits=(splits, *inner.splits), rows=rows)
 
 
 def reduce_ragged(

@@ -85,7 +85,8 @@ def segment_reduce(
             data, indices = tf.gather(data, kept), None
         flat = flatten_ragged(data, segment_ids, num_segments, weights)
         options = {"indices": indices, "weights": flat.weights, "empty_value": empty_value}
-        return flat.shaped(segment_reduce(*flat[:3], combiner, **options, name=name))
+        result = segment_reduce(*flat[:3], combiner, **options, name=name)
+        return flat.shaped(flat.as_entries(result) if combiner.startswith("arg") else result)
     if combiner in COMPOSITE_COMBINERS:
         entries = Entries(as_ids(segment_ids), num_segments, indices, weights, plans)
         return _composite(data, entries, combiner, empty_value)

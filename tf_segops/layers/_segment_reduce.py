@@ -110,11 +110,7 @@ class SegmentReduce(FusedLayer):
                 return reduce(data, segment_ids, weights=weights)
             entries = entries_of(segment_ids, data, data.dtype, weights)
             segment_ids, num_segments, indices, weights, _ = vars(entries).values()
-            are_nodes = (
-                indices is not None
-                and isinstance(num_segments, int)
-                and num_segments == data.shape[0]
-            )
+            are_nodes = indices is not None
 
         segment_ids = integer_ids(segment_ids)
         indices = None if indices is None else integer_ids(indices)
@@ -134,8 +130,14 @@ class SegmentReduce(FusedLayer):
             result = _reduce_unmasked(
                 reduce, data, mask, segment_ids, num_segments, indices, weights
             )
-        if (keeps_rows or are_nodes) and not is_ragged:
+            if self.combiner.startswith("arg"):  # Each step counted as an entry.
+                result //= tf.reduce_prod(
+                    tf.shape(mask, tf.int64)[_entry_rank(segment_ids, indices) :]
+                )
+        if keeps_rows and not is_ragged:
             set_keras_mask(result, mask)
+        elif are_nodes:
+            set_keras_mask(result, _if_as_many_rows(mask, result))
         return result
 
     def compute_mask(self, data: Any, previous_mask: Any = None) -> None:
@@ -144,6 +146,20 @@ class SegmentReduce(FusedLayer):
     def get_config(self) -> dict[str, Any]:
         names = ("combiner", "num_segments", "empty_value")
         return {**super().get_config(), **{name: getattr(self, name) for name in names}}
+
+
+def _entry_rank(ids: tf.Tensor, indices: tf.Tensor | None) -> Any:
+    """The number of leading axes of the data that pick an entry's row."""
+    return ids.shape.rank if indices is None else 1
+
+
+def _if_as_many_rows(mask: Any, result: tf.Tensor) -> Any:
+    """Otherwise a mask that leaves out nothing."""
+    if mask is None or None not in (mask.shape[0], result.shape[0]):
+        return mask if mask is not None and mask.shape[0] == result.shape[0] else None
+    count = tf.shape(result)[0]
+    rows = tf.where(tf.equal(count, tf.shape(mask)[0]), tf.range(count), -1)
+    return ~gather_nd(~tf.cast(mask, tf.bool), rows[:, None], bad_indices_policy="IGNORE")
 
 
 def _reduce_unmasked(
@@ -155,7 +171,7 @@ def _reduce_unmasked(
     indices: tf.Tensor | None,
     weights: TensorLike | None,
 ) -> tf.Tensor:
-    mask, entry_rank = tf.cast(mask, tf.bool), ids.shape.rank if indices is None else 1
+    mask, entry_rank = tf.cast(mask, tf.bool), _entry_rank(ids, indices)
     steps = None
     if mask.shape.rank > entry_rank:
         # A row is a sequence with a mask of its own. Each step becomes an entry, and a segment.

@@ -57,7 +57,6 @@ class Fusion {
   }
 
  private:
-  // A reference variable may change while its rows are still deferred.
   bool HasShortcut(const tf::Node* node) const {
     if (!node->IsOp() || FindShortcut(node->type_string()) == nullptr) return false;
     const tf::Device* device = devices_.FindDeviceByName(node->assigned_device_name());
@@ -67,17 +66,7 @@ class Fusion {
       return type == tf::DT_BOOL || EngineType(type) <= DType::kUInt64;
     };
     const tf::DataTypeVector& types = node->input_types();
-    return std::all_of(types.begin(), types.end(), is_number) && is_number(node->output_type(0)) &&
-           !ReadsReference(node);
-  }
-
-  static bool ReadsReference(const tf::Node* node) {
-    return std::any_of(node->in_edges().begin(), node->in_edges().end(), [](const tf::Edge* edge) {
-      if (edge->IsControlEdge()) return false;
-      const tf::Node* source = edge->src();
-      return tf::IsRefType(source->output_type(edge->src_output())) ||
-             (IsOneOf(source, {"Identity", "Reshape"}) && ReadsReference(source));
-    });
+    return std::all_of(types.begin(), types.end(), is_number) && is_number(node->output_type(0));
   }
 
   static bool HasFloats(const tf::Node* node) {
@@ -205,9 +194,17 @@ class Fusion {
   std::set<const tf::Node*> deferred_, replaced_, variants_;
 };
 
+// A reference variable changes in place, perhaps while rows of it, or of any alias, are deferred.
+bool HasReferences(const tf::Graph& graph) {
+  return std::any_of(graph.op_nodes().begin(), graph.op_nodes().end(), [](const tf::Node* node) {
+    return std::any_of(node->output_types().begin(), node->output_types().end(), tf::IsRefType);
+  });
+}
+
 class FusionPass final : public tf::GraphOptimizationPass {
   absl::Status Run(const tf::GraphOptimizationPassOptions& options) override {
-    if (!fusion_is_on || options.graph == nullptr || options.device_set == nullptr) {
+    if (!fusion_is_on || options.graph == nullptr || options.device_set == nullptr ||
+        HasReferences(**options.graph)) {
       return absl::OkStatus();
     }
     return Fusion(**options.graph, *options.device_set).Run();
