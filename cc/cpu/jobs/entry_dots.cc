@@ -103,7 +103,7 @@ Status FindDots(CpuContext& context, const SegmentEntries& entries, int64_t head
   const Dotter<Compute> dotter(context, heads, data, grad, dots);
   const int64_t size = entries.rows.size, cost = data.row_bytes() + kEntryOverhead;
   // Reading a short row again costs less than putting the results back in order.
-  if (entries.prepared == nullptr || heads > 1 || data.row_bytes() <= 64) {
+  if (entries.prepared == nullptr || heads > 1 || data.row_bytes() <= 128) {
     return ForEachRange(context, size, cost, [&](int64_t begin, int64_t end) {
       return dotter.InGivenOrder(entries, begin, end);
     });
