@@ -100,8 +100,8 @@ def _parts_of(name: str, spec: tf.TypeSpec) -> dict[str, tf.TensorSpec]:
         parts = {name: (spec.shape, spec.dtype)}
     else:
         raise TypeError(
-            f"{name} must be dense, ragged or sparse, got {type(spec).__qualname__}. Build Segments "
-            "from their ids inside the model"
+            f"{name} must be dense, ragged or sparse, got {type(spec).__qualname__}. Build "
+            "Segments from their ids inside the model"
         )
     return {key: tf.TensorSpec(shape, dtype, key) for key, (shape, dtype) in parts.items()}
 
