@@ -157,7 +157,8 @@ class Factory final : public tf::DeviceFactory {
 };
 
 // Above the priority of TensorFlow's own factory, where there is one.
-REGISTER_LOCAL_DEVICE_FACTORY("GPU", Factory, 1000);
+// Before the rest of this library loads, as a real one is.
+[[gnu::init_priority(101)]] tf::dfactory::Registrar<Factory> registrar("GPU", 1000);
 
 // Stock has this on a GPU, but not in a build for the CPU. Only what our wrappers ask of it.
 class GatherRows final : public tf::OpKernel {
